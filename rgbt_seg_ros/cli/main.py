@@ -1,0 +1,41 @@
+"""`rgbt-seg`: gathers the commands and turns a user's mistake into one message."""
+
+import logging
+import pkgutil
+import sys
+from importlib import import_module
+from importlib.metadata import entry_points
+
+import typer
+
+from .. import cli
+from ..errors import UserError
+
+
+def build_app() -> typer.Typer:
+    """Every module here with a `commands` group joins, and so does every plug-in."""
+    app = typer.Typer(
+        help="Real-time RGB-thermal and RGB-depth semantic segmentation.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+    )
+    for found in pkgutil.iter_modules(cli.__path__):
+        module = import_module(f"{cli.__name__}.{found.name}")
+        if hasattr(module, "commands"):
+            app.add_typer(module.commands)
+    for plugin in entry_points(group="rgbt_seg.commands"):
+        app.add_typer(plugin.load())
+    return app
+
+
+def main() -> None:
+    handler = logging.StreamHandler()
+    for package in ("rgbt_seg_ros", "rgbt_seg_training"):
+        logger = logging.getLogger(package)
+        logger.handlers, logger.propagate = [handler], False
+        logger.setLevel(logging.INFO)
+    try:
+        build_app()()
+    except (UserError, OSError) as error:
+        sys.exit(f"Error: {error}")

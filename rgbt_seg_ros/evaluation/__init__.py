@@ -1,0 +1,1 @@
+"""Scores, bag replay and the report."""

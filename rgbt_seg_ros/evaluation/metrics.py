@@ -1,0 +1,69 @@
+"""One confusion matrix over a whole split, and the scores that follow from it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from ..errors import UserError
+from ..models.card import NO_LABEL
+
+
+@dataclass(frozen=True)
+class Scores:
+    """In percent. Means are over the classes in the labels; the others' entries are None."""
+
+    frames: int
+    miou: float
+    macc: float
+    pixel_accuracy: float
+    iou: dict[str, float | None]
+    accuracy: dict[str, float | None]
+
+
+class ConfusionMatrix:
+    """Rows are truth and columns prediction. The last column is "no label", which is a miss."""
+
+    def __init__(self, classes: Sequence[str]) -> None:
+        self.classes = tuple(classes)
+        self.counts = np.zeros((len(classes), len(classes) + 1), np.int64)
+        self.frames = 0
+
+    def add(self, truth: np.ndarray, prediction: np.ndarray) -> np.ndarray:
+        """Count one frame of uint8 ids, and return that frame's own counts."""
+        if truth.shape != prediction.shape:
+            raise UserError(
+                f"The prediction is {prediction.shape[1]}x{prediction.shape[0]} "
+                f"but its labels are {truth.shape[1]}x{truth.shape[0]}."
+            )
+        pairs = cv2.calcHist([truth, prediction], [0, 1], None, [256, 256], [0, 256, 0, 256])
+        count = len(self.classes)
+        for side, totals in (("labels hold", pairs.sum(1)), ("prediction holds", pairs.sum(0))):
+            if (stray := np.flatnonzero(totals[count:NO_LABEL])).size:
+                raise UserError(f"The {side} id {count + stray[0]}, but ids end at {count - 1}.")
+        counts = pairs[:count, [*range(count), NO_LABEL]].astype(np.int64)
+        self.counts += counts
+        self.frames += 1
+        return counts
+
+    def scores(self) -> Scores:
+        hits, labelled = self.counts.diagonal(), self.counts.sum(1)
+        present = labelled > 0
+        if not present.any():
+            raise UserError("There is no labelled pixel to score.")
+        iou = 100 * hits / np.maximum(labelled + self.counts[:, :-1].sum(0) - hits, 1)
+        accuracy = 100 * hits / np.maximum(labelled, 1)
+
+        def by_class(values: np.ndarray) -> dict[str, float | None]:
+            rows = zip(self.classes, values.tolist(), present, strict=True)
+            return {name: value if seen else None for name, value, seen in rows}
+
+        return Scores(
+            frames=self.frames,
+            miou=float(iou[present].mean()),
+            macc=float(accuracy[present].mean()),
+            pixel_accuracy=float(100 * hits.sum() / labelled.sum()),
+            iou=by_class(iou),
+            accuracy=by_class(accuracy),
+        )

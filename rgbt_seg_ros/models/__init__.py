@@ -1,0 +1,1 @@
+"""Model files, their card, and the models that ship in the package."""

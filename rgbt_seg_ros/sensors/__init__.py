@@ -1,0 +1,1 @@
+"""From what sensors deliver to the arrays that a network takes."""

@@ -1,0 +1,99 @@
+"""Thermal and depth images as the uint8 plane that training and the runtime feed a network.
+
+In that plane 0 means "this sensor saw nothing here", and measurements take 1 to 255.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Literal
+
+import cv2
+import numpy as np
+
+Normalisation = Literal["adaptive", "camera", "log_depth"]
+"""`camera` passes 8-bit images through untouched, for checkpoints that were trained that way."""
+
+NO_DATA = 0
+NEAREST_M, FARTHEST_M = 0.3, 12.0
+
+_GAIN_SAMPLES = 12_000
+_SPREAD_PER_NOISE = 32
+_MEDIAN_GREY, _GREYS_PER_FOLD, _KNEE = 88.0, 40.0, 3.0
+
+
+@dataclass(frozen=True)
+class ThermalGain:
+    """Where a thermal image's values lie, in that image's own units."""
+
+    median: float
+    spread: float
+    blank: bool = False
+    """The scene has no more contrast than the sensor's noise."""
+
+
+def measure_gain(thermal: np.ndarray) -> ThermalGain:
+    """Percentiles of a grid of pixels, so dead pixels and small hot objects do not move them."""
+    step = max(1, int((thermal.size / _GAIN_SAMPLES) ** 0.5))
+    values = thermal[::step, :-1:step].astype(np.float32).ravel()
+    differences = np.abs(values - thermal[::step, 1::step].ravel())
+    finite = np.isfinite(differences)
+    if not finite.any():
+        return ThermalGain(0.0, 1.0, blank=True)
+    values, differences = np.sort(values[finite]), np.sort(differences[finite])
+    lowest, low, median, high, highest = (
+        float(values[int(share * (values.size - 1))]) for share in (0.0005, 0.05, 0.5, 0.95, 0.9995)
+    )
+    # The largest differences between neighbours are edges; the rest are noise.
+    noise = float(differences[: differences.size * 4 // 5 + 1].mean())
+    noise = max(noise, 0.5 if thermal.dtype.kind in "ui" else 1e-5 * max(abs(median), 1e-3))
+    spread = max(high - low, _SPREAD_PER_NOISE * noise)
+    return ThermalGain(median, spread, blank=highest - lowest < 12 * noise)
+
+
+def normalise_thermal(thermal: np.ndarray, gain: ThermalGain | None = None) -> np.ndarray:
+    """Greys that do not depend on the camera's gain or offset.
+
+    The curve is linear around the median and logarithmic beyond, so a distant person stays
+    distinct from both the background and an exhaust pipe.
+    """
+    gain = gain or measure_gain(thermal)
+    if thermal.dtype == np.uint8:
+        return cv2.LUT(thermal, _thermal_curve(np.arange(256, dtype=np.float32), gain))
+    if thermal.dtype == np.uint16:
+        counts = np.arange(int(thermal.max()) + 1, dtype=np.float32)
+        return _thermal_curve(counts, gain).take(thermal, mode="clip")
+    return _thermal_curve(thermal.astype(np.float32, copy=False), gain)
+
+
+def normalise_depth(depth: np.ndarray) -> np.ndarray:
+    """Log depth, from uint16 millimetres or float metres (REP 118)."""
+    if depth.dtype == np.uint16:
+        return _millimetre_greys().take(depth, mode="clip")
+    valid = np.isfinite(depth) & (depth > 0)
+    folds = np.log(np.clip(depth, NEAREST_M, FARTHEST_M) / NEAREST_M, dtype=np.float32)
+    return _greys(1 + folds * float(254 / np.log(FARTHEST_M / NEAREST_M)), valid)
+
+
+def normalise(
+    image: np.ndarray, normalisation: Normalisation, gain: ThermalGain | None = None
+) -> np.ndarray:
+    """The second sensor's image as the model's card asks for it."""
+    if normalisation == "log_depth":
+        return normalise_depth(image)
+    if normalisation == "camera" and image.dtype == np.uint8:
+        return image
+    return normalise_thermal(image, gain)
+
+
+def _thermal_curve(values: np.ndarray, gain: ThermalGain) -> np.ndarray:
+    folds = np.arcsinh((values - gain.median) * (_KNEE / gain.spread))
+    return _greys(_MEDIAN_GREY + _GREYS_PER_FOLD * folds, np.isfinite(values))
+
+
+def _greys(levels: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    return np.where(valid, np.clip(levels + 0.5, 1, 255), NO_DATA).astype(np.uint8)
+
+
+@cache
+def _millimetre_greys() -> np.ndarray:
+    return normalise_depth(np.arange(1 << 16, dtype=np.float32) / 1000)

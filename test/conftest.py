@@ -1,0 +1,64 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("quick", max_examples=50, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+os.environ["HF_HUB_OFFLINE"] = "1"
+os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+os.environ["ROS_LOCALHOST_ONLY"] = "1"
+os.environ["ROS_DOMAIN_ID"] = str(1 + os.getpid() % 100)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder that holds street/, indoor/ and the other real recordings."""
+    folder = os.environ.get("RGBT_SEG_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("RGBT_SEG_DATA does not name a folder of real data")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def generated_dataset(tmp_path_factory):
+    """Generated street scenes in the project's own layout: 6 train, 3 val and 4 test frames."""
+    from rgbt_seg_ros.demo.scene import CLASSES, street_scene
+    from rgbt_seg_ros.sensors.image_files import write_image
+
+    root = tmp_path_factory.mktemp("generated")
+    (root / "dataset.yaml").write_text(f"modality: thermal\nclasses: {list(CLASSES)}\n")
+    for split, seeds in {"train": range(6), "val": range(6, 9), "test": range(9, 13)}.items():
+        for seed in seeds:
+            frame = street_scene(seed=seed)
+            planes = {"rgb": frame.rgb, "thermal": frame.aux, "labels": frame.labels}
+            for folder, image in planes.items():
+                write_image(root / split / folder / f"{seed:04}.png", image)
+    return root
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Runs `rgbt-seg` in this process; gives its exit code, stdout and stderr."""
+    from subprocess import CompletedProcess
+
+    from rgbt_seg_ros.cli.main import main
+
+    def run(*words):
+        monkeypatch.setattr("sys.argv", ["rgbt-seg", *map(str, words)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        out, err = capsys.readouterr()
+        code = stopped.value.code
+        if isinstance(code, str):
+            code, err = 1, err + code
+        return CompletedProcess(words, code or 0, out, err)
+
+    return run

@@ -1,0 +1,55 @@
+"""Checkpoints that users keep: safetensors with the model's card."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+
+from rgbt_seg_ros.errors import UserError
+from rgbt_seg_ros.files import atomic_path
+from rgbt_seg_ros.models.card import CARD_KEY, ModelCard
+
+from .networks import build_network
+from .networks.base import Network, NetworkSpec
+from .settings import parse_settings
+
+BEST = "best.safetensors"
+"""The checkpoint that a run folder stands for."""
+
+_SPEC_KEY = "rgbt_seg.network"
+_SHIPPED = Path(__file__).parent / "checkpoints"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    network: Network
+    card: ModelCard
+
+    def save(self, path: Path) -> None:
+        weights = {k: v.cpu().contiguous() for k, v in self.network.state_dict().items()}
+        metadata = {CARD_KEY: self.card.to_json(), _SPEC_KEY: json.dumps(asdict(self.network.spec))}
+        with atomic_path(path) as draft:
+            save_file(weights, draft, metadata)
+
+
+def load_checkpoint(source: str | Path) -> Checkpoint:
+    """From a run folder, a safetensors file or a shipped model's name; in evaluation mode."""
+    path = Path(source)
+    if path.is_dir() and (path / BEST).is_file():
+        path /= BEST
+    elif not path.is_file():
+        path = _SHIPPED / f"{source}.safetensors"
+    if not path.is_file():
+        raise UserError(f"{source} is not a checkpoint, a shipped model or a run with a {BEST}.")
+    try:
+        with safe_open(path, "pt") as stored:
+            metadata = stored.metadata() or {}
+            weights = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
+        card, spec = metadata[CARD_KEY], json.loads(metadata[_SPEC_KEY])
+    except (SafetensorError, KeyError) as error:
+        raise UserError(f"{path} is damaged, or was not written by `rgbt-seg train`.") from error
+    network = build_network(parse_settings(NetworkSpec, spec))
+    network.load_state_dict(weights)
+    return Checkpoint(network.eval(), ModelCard.from_json(card, path))

@@ -1,0 +1,16 @@
+"""The networks, by the name that a recipe gives."""
+
+from rgbt_seg_ros.errors import unknown_name
+
+from ..settings import parse_settings
+from .base import Network, NetworkSpec
+from .realtime import RealtimeNet
+
+NETWORKS: dict[str, type[Network]] = {"realtime": RealtimeNet}
+
+
+def build_network(spec: NetworkSpec, pretrained: bool = False) -> Network:
+    if spec.network not in NETWORKS:
+        raise unknown_name("network", spec.network, NETWORKS)
+    network = NETWORKS[spec.network]
+    return network(spec, parse_settings(network.Options, spec.options, "options."), pretrained)

@@ -1,0 +1,50 @@
+"""What the trainer and the exporter ask of every network."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from torch import Tensor, nn
+
+from rgbt_seg_ros.models.card import Modality
+
+from ..losses import Criterion
+
+
+@dataclass(frozen=True)
+class NetworkSpec:
+    """All that it takes to build a network again; checkpoints store it."""
+
+    network: str
+    backbone: str
+    modality: Modality
+    classes: tuple[str, ...]
+    options: dict[str, Any]
+
+
+class Network(nn.Module, ABC):
+    """A segmentation network for two sensors.
+
+    Pretrained layers live under attributes whose names end in `encoder`; recipes can give those
+    their own learning rate.
+    """
+
+    Options: ClassVar[type]
+    """A frozen dataclass of what a recipe may set under `options`."""
+    stages: ClassVar[tuple[str, ...]] = ("all",)
+    """The names that a recipe's `stages` may use."""
+
+    def __init__(self, spec: NetworkSpec, options: Any, pretrained: bool) -> None:
+        super().__init__()
+        self.spec, self.options = spec, options
+
+    @abstractmethod
+    def forward(self, rgb: Tensor, aux: Tensor) -> Tensor:
+        """Float Nx3xHxW and Nx1xHxW in 0..255, to logits at the network's own stride."""
+
+    def losses(
+        self, rgb: Tensor, aux: Tensor, labels: Tensor, criterion: Criterion, stage: str
+    ) -> tuple[dict[str, Tensor], Tensor]:
+        """The named terms that sum to the training loss, and the logits of the main head."""
+        logits = self(rgb, aux)
+        return {"segmentation": criterion(logits, labels)}, logits

@@ -1,0 +1,50 @@
+"""Small pieces that more than one network uses."""
+
+from typing import Any
+
+import timm
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from rgbt_seg_ros.errors import UserError, unknown_name
+
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+class Standardise(nn.Module):
+    """From 0..255 to the statistics that a backbone expects, given for 0..1."""
+
+    mean: Tensor
+    scale: Tensor
+
+    def __init__(self, mean: tuple[float, ...], std: tuple[float, ...]) -> None:
+        super().__init__()
+        self.register_buffer("mean", 255 * torch.tensor(mean).view(1, -1, 1, 1), persistent=False)
+        self.register_buffer("scale", 1 / 255 / torch.tensor(std).view(1, -1, 1, 1), False)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return (pixels - self.mean) * self.scale
+
+
+def conv_bn_relu(inputs: int, outputs: int, kernel: int = 1) -> nn.Sequential:
+    convolution = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+
+
+def resize_like(features: Tensor, like: Tensor) -> Tensor:
+    if features.shape[-2:] == like.shape[-2:]:
+        return features
+    return functional.interpolate(features, size=like.shape[-2:], mode="bilinear")
+
+
+def create_backbone(name: str, pretrained: bool, **settings: Any) -> Any:
+    """A timm feature extractor."""
+    if not timm.is_model(name):
+        family = timm.list_models(f"{name[:6]}*") or timm.list_models("mobilenet*")
+        raise unknown_name("timm backbone", name, family)
+    try:
+        return timm.create_model(name, pretrained=pretrained, features_only=True, **settings)
+    except (OSError, RuntimeError) as error:
+        advice = " To train without its pretrained weights, pass pretrained=false."
+        raise UserError(f"Cannot load '{name}': {error}{advice if pretrained else ''}") from error

@@ -1,0 +1,107 @@
+"""The real-time network: a stem for each sensor, one shared trunk, and a light pyramid."""
+
+from dataclasses import dataclass
+
+from torch import Tensor, nn
+
+from rgbt_seg_ros.errors import UserError
+
+from ..losses import Criterion
+from .base import Network, NetworkSpec
+from .layers import (
+    IMAGENET_MEAN,
+    IMAGENET_STD,
+    Standardise,
+    conv_bn_relu,
+    create_backbone,
+    resize_like,
+)
+
+STRIDES = (4, 8, 16, 32)
+
+
+@dataclass(frozen=True)
+class RealtimeOptions:
+    widths: tuple[int, int, int, int] = (32, 64, 64, 96)
+    """The pyramid's channels at strides 4, 8, 16 and 32."""
+    coarse_loss: float = 0.4
+    """The weight of a training-only head at stride 16."""
+    freeze_slow_layers: bool = True
+    """Keep the pretrained first layers and wide depthwise kernels: their gradients are slow."""
+
+
+class RealtimeNet(Network):
+    Options = RealtimeOptions
+
+    def __init__(self, spec: NetworkSpec, options: RealtimeOptions, pretrained: bool) -> None:
+        super().__init__(spec, options, pretrained)
+        self.standardise_rgb = Standardise(IMAGENET_MEAN, IMAGENET_STD)
+        self.standardise_aux = Standardise((0.4,), (0.2,))
+        self.rgb_encoder, channels = _stages(spec.backbone, pretrained, 3)
+        self.aux_encoder = _stages(spec.backbone, pretrained, 1)[0][:2]
+        widths = options.widths
+        self.lateral = nn.ModuleList(map(conv_bn_relu, channels, widths))
+        # Each level is refined at its own stride and leaves with the next finer level's width.
+        leaving = (widths[0], *widths[:-1])
+        self.refine = nn.ModuleList(map(conv_bn_relu, widths, leaving, (3, 3, 3, 3)))
+        self.classifier = nn.Conv2d(widths[0], len(spec.classes), 1)
+        self.coarse_classifier = nn.Conv2d(widths[1], len(spec.classes), 1)
+        if pretrained and options.freeze_slow_layers:
+            self._freeze_slow_layers()
+
+    def forward(self, rgb: Tensor, aux: Tensor) -> Tensor:
+        return self.classifier(self._pyramid(rgb, aux)[0])
+
+    def losses(
+        self, rgb: Tensor, aux: Tensor, labels: Tensor, criterion: Criterion, stage: str
+    ) -> tuple[dict[str, Tensor], Tensor]:
+        pyramid = self._pyramid(rgb, aux)
+        logits = self.classifier(pyramid[0])
+        coarse = self.options.coarse_loss * criterion(self.coarse_classifier(pyramid[2]), labels)
+        return {"segmentation": criterion(logits, labels), "coarse": coarse}, logits
+
+    def _pyramid(self, rgb: Tensor, aux: Tensor) -> list[Tensor]:
+        """Decoded features, finest first."""
+        rgb, aux = self.standardise_rgb(rgb), self.standardise_aux(aux)
+        encoded = []
+        for rgb_stage, aux_stage in zip(self.rgb_encoder, self.aux_encoder, strict=False):
+            rgb, aux = rgb_stage(rgb), aux_stage(aux)
+            encoded.append(rgb + aux)
+        for shared_stage in self.rgb_encoder[2:]:
+            encoded.append(shared_stage(encoded[-1]))
+
+        decoded: list[Tensor] = []
+        for level in reversed(range(len(STRIDES))):
+            features = self.lateral[level](encoded[level])
+            if decoded:
+                features = features + resize_like(decoded[0], features)
+            decoded.insert(0, self.refine[level](features))
+        return decoded
+
+    def _freeze_slow_layers(self) -> None:
+        for encoder in (self.rgb_encoder, self.aux_encoder):
+            encoder[0][:2].requires_grad_(False)
+            for layer in encoder.modules():
+                if isinstance(layer, nn.Conv2d) and layer.groups > 1:
+                    layer.requires_grad_(False)
+
+
+def _stages(name: str, pretrained: bool, inputs: int) -> tuple[nn.Sequential, list[int]]:
+    """A backbone cut where it reaches each of `STRIDES`, and the channels there."""
+    backbone = create_backbone(name, pretrained, in_chans=inputs)
+    taps = {tap["reduction"]: tap for tap in backbone.feature_info}
+    layers: dict[str, nn.Module] = {}
+    for child_name, child in backbone.named_children():
+        if child_name == "blocks":
+            layers |= {f"blocks_{index}": block for index, block in enumerate(child)}
+        else:
+            layers[child_name] = child
+    try:
+        ends = [list(layers).index(taps[s]["module"].replace(".", "_")) + 1 for s in STRIDES]
+    except (KeyError, ValueError) as error:
+        raise UserError(
+            f"'{name}' cannot be cut at strides {STRIDES}. Use a MobileNet, EfficientNet or ResNet."
+        ) from error
+    chain = list(layers.values())
+    stages = (nn.Sequential(*chain[a:b]) for a, b in zip([0, *ends], ends, strict=False))
+    return nn.Sequential(*stages), [taps[stride]["num_chs"] for stride in STRIDES]

@@ -1,0 +1,107 @@
+"""A recipe: every choice that a training run makes. `docs/training.md` describes each key."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import yaml
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from rgbt_seg_ros.errors import UserError, unknown_name
+from rgbt_seg_ros.files import read_yaml
+from rgbt_seg_ros.models.card import Modality
+
+from .losses import LossWeights
+from .settings import parse_settings
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Side = Annotated[int, Field(ge=32, le=8192)]
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    """Shares are the chance that a crop gets that treatment."""
+
+    zoom: tuple[PositiveFloat, PositiveFloat] = (0.75, 1.5)
+    roll_degrees: NonNegativeFloat = 0.0
+    flip: Share = 0.5
+    colour_jitter: Share = 0.3
+    rare_class_crops: Share = 0.0
+    copy_paste: Share = 0.0
+    other_cameras: Share = 0.0
+    sensor_dropout: Annotated[float, Field(ge=0, le=0.5)] = 0.0
+    generated_scenes: Share = 0.0
+    other_renderings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Recipe:
+    network: str
+    backbone: str
+    modality: Modality
+    options: dict[str, Any] = field(default_factory=dict)
+    pretrained: bool = True
+    init: str | None = None
+    input_size: tuple[Side, Side] = (640, 480)
+    crop_size: tuple[Side, Side] | None = None
+
+    epochs: PositiveFloat = 100
+    max_steps: PositiveInt | None = None
+    stages: dict[str, PositiveFloat] = field(default_factory=lambda: {"all": 1.0})
+    batch_size: PositiveInt = 8
+    optimizer: Literal["adamw", "adam", "sgd"] = "adamw"
+    learning_rate: NonNegativeFloat = 1e-3
+    encoder_rate: NonNegativeFloat = 1.0
+    weight_decay: NonNegativeFloat = 0.01
+    decay_power: NonNegativeFloat = 0.9
+    warmup: Share = 0.03
+    average: Share = 0.0
+    loss: LossWeights = field(default_factory=LossWeights)
+    teacher: str | None = None
+    teacher_weight: NonNegativeFloat = 1.0
+    augment: Augmentation = field(default_factory=Augmentation)
+
+    train_on_validation: bool = False
+    validate_every: PositiveInt = 500
+    patience: PositiveInt | None = None
+    precision: Literal["auto", "32-true", "bf16-mixed", "16-mixed"] = "auto"
+    seed: NonNegativeInt = 0
+    workers: NonNegativeInt | None = None
+    cache_mb: NonNegativeInt = 2048
+    credit: str = ""
+    terms: str = ""
+
+    def to_yaml(self) -> str:
+        return yaml.safe_dump(asdict(self), sort_keys=False, allow_unicode=True)
+
+
+def shipped_recipes() -> dict[str, Path]:
+    return {path.stem: path for path in (Path(__file__).parent / "recipes").glob("*.yaml")}
+
+
+def load_recipe(name_or_path: str, overrides: Sequence[str] = ()) -> Recipe:
+    """A shipped recipe or a YAML file, changed by `key=value` or `group.key=value` words."""
+    shipped = shipped_recipes()
+    path = shipped.get(name_or_path, Path(name_or_path))
+    if not path.suffix and not path.is_file():
+        raise unknown_name("recipe", name_or_path, shipped)
+    values = read_yaml(path)
+    for override in overrides:
+        _apply(override, values)
+    return parse_settings(Recipe, values)
+
+
+def _apply(override: str, values: dict[str, Any]) -> None:
+    key, equals, text = override.partition("=")
+    if not equals:
+        raise UserError(f"'{override}' is not of the form KEY=VALUE.")
+    *groups, last = key.split(".")
+    for group in groups:
+        values = values.setdefault(group, {})
+        if not isinstance(values, dict):
+            raise UserError(f"'{group}' in '{override}' is not a group of keys.")
+    try:
+        values[last] = yaml.safe_load(text)
+    except yaml.YAMLError as error:
+        raise UserError(f"Cannot read the value in '{override}'; put it in quotes.") from error
