@@ -1,0 +1,33 @@
+"""ONNX Runtime on the CPU: the reference, and the back end that installs everywhere."""
+
+import numpy as np
+
+from ..errors import UserError
+from ..models.model import INPUTS, OUTPUTS, Model
+from ..models.precision import with_precision
+from .base import Backend
+
+
+class OnnxRuntimeBackend(Backend):
+    name = "onnxruntime"
+
+    def __init__(self, model: Model, precision: str = "auto", threads: int | None = None) -> None:
+        import onnxruntime
+
+        if precision == "bf16":
+            raise UserError("ONNX Runtime cannot run bf16. Use fp32, fp16 or int8.")
+        self.precision = "fp32" if precision == "auto" else precision
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads or 0
+        # Threads that spin between frames would burn a core each.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        graph = with_precision(model.graph(), self.precision).SerializeToString()
+        self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+
+    def run(self, rgb: np.ndarray, aux: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        inputs = dict(zip(INPUTS, (rgb[None], aux[None, :, :, None]), strict=True))
+        labels, confidence = self._session.run(OUTPUTS, inputs)
+        return labels[0], confidence[0]
+
+    def close(self) -> None:
+        self._session = None
