@@ -1,0 +1,70 @@
+"""The image encodings that we read, as a table."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from ..errors import UserError
+
+
+@dataclass(frozen=True)
+class Encoding:
+    dtype: str
+    channels: int
+    to_rgb: int | None
+    """OpenCV's conversion, or None for pixels that are RGB already."""
+    block: tuple[int, int] = (1, 1)
+    """The width and height must be multiples of these."""
+    rows_per_line: float = 1
+    """Planar formats store their chroma in further rows."""
+
+    @property
+    def is_plane(self) -> bool:
+        return self.to_rgb == cv2.COLOR_GRAY2RGB
+
+
+_BY_DEPTH = {
+    "rgb": (3, None),
+    "bgr": (3, cv2.COLOR_BGR2RGB),
+    "rgba": (4, cv2.COLOR_RGBA2RGB),
+    "bgra": (4, cv2.COLOR_BGRA2RGB),
+    "mono": (1, cv2.COLOR_GRAY2RGB),
+    # ROS names a mosaic by its first row, and OpenCV by its second row from the second column.
+    "bayer_rggb": (1, cv2.COLOR_BayerBG2RGB),
+    "bayer_bggr": (1, cv2.COLOR_BayerRG2RGB),
+    "bayer_gbrg": (1, cv2.COLOR_BayerGR2RGB),
+    "bayer_grbg": (1, cv2.COLOR_BayerGB2RGB),
+}
+BY_CHANNELS = {1: "mono", 3: "bgr", 4: "bgra"}
+"""What OpenCV means by an image with no named order."""
+
+ENCODINGS = {
+    f"{name}{bits}": Encoding(f"uint{bits}", channels, to_rgb)
+    for name, (channels, to_rgb) in _BY_DEPTH.items()
+    for bits in (8, 16)
+}
+ENCODINGS |= {
+    f"{bits}UC{channels}": ENCODINGS[f"{name}{bits}"]
+    for channels, name in BY_CHANNELS.items()
+    for bits in (8, 16)
+}
+ENCODINGS |= {
+    "32FC1": Encoding("float32", 1, cv2.COLOR_GRAY2RGB),
+    "uyvy": Encoding("uint8", 2, cv2.COLOR_YUV2RGB_UYVY, (2, 1)),
+    "yuyv": Encoding("uint8", 2, cv2.COLOR_YUV2RGB_YUY2, (2, 1)),
+    "nv12": Encoding("uint8", 1, cv2.COLOR_YUV2RGB_NV12, (2, 2), 1.5),
+    "nv21": Encoding("uint8", 1, cv2.COLOR_YUV2RGB_NV21, (2, 2), 1.5),
+}
+ENCODINGS |= {"yuv422": ENCODINGS["uyvy"], "yuv422_yuy2": ENCODINGS["yuyv"]}
+
+
+def to_8_bits(pixels: np.ndarray, bit_depth: int) -> np.ndarray:
+    """uint16 pixels whose lowest `bit_depth` bits are in use, scaled to uint8."""
+    if not 8 <= bit_depth <= 16:
+        raise UserError(f"The RGB bit depth must be between 8 and 16, not {bit_depth}.")
+    if bit_depth < 16 and (needed := int(pixels.max()).bit_length()) > bit_depth:
+        raise UserError(
+            f"The RGB image holds {needed}-bit values, but its bit depth is set to {bit_depth}."
+        )
+    return cv2.convertScaleAbs(pixels, alpha=255 / (2**bit_depth - 1))

@@ -1,0 +1,106 @@
+"""Image and CompressedImage messages, from rclpy or rosbags, to arrays.
+
+A result may be a view of the message's own data. Anything unusable raises `UserError`.
+"""
+
+from typing import Any
+
+import cv2
+import numpy as np
+
+from ..errors import UserError
+from .compressed import decompress
+from .encodings import ENCODINGS, Encoding, to_8_bits
+from .geometry import check_size, size_text
+from .thermal import crop_telemetry, thermal_plane
+
+
+def decode_rgb(message: Any, bit_depth: int = 16) -> np.ndarray:
+    """HxWx3 uint8. `bit_depth` says how many bits of a 16-bit encoding the camera fills."""
+    pixels, encoding = stored_pixels(message, "rgb8")
+    if pixels.dtype == np.float32:
+        raise UserError(f"'{encoding}' is not a colour image. Is this the RGB camera's topic?")
+    if pixels.dtype == np.uint16:
+        pixels = to_8_bits(pixels, bit_depth)
+    return _to_rgb(pixels, encoding)
+
+
+def decode_thermal(message: Any) -> np.ndarray:
+    """HxW uint8, uint16 or float32 in the camera's own units, without telemetry rows."""
+    pixels, encoding = stored_pixels(message)
+    if not ENCODINGS[encoding].is_plane:
+        pixels = thermal_plane(_to_rgb(pixels, encoding))
+    return crop_telemetry(pixels)
+
+
+def decode_depth(message: Any) -> np.ndarray:
+    """HxW uint16 millimetres or float32 metres (REP 118), with invalid values left in."""
+    pixels, encoding = stored_pixels(message)
+    if not ENCODINGS[encoding].is_plane or pixels.dtype == np.uint8:
+        raise UserError(
+            f"Depth must be 16UC1 or mono16 millimetres or 32FC1 metres, not '{encoding}'. "
+            "To compress depth, use the compressedDepth transport."
+        )
+    return pixels
+
+
+def decode_labels(message: Any) -> np.ndarray:
+    """HxW uint8 class ids."""
+    pixels, encoding = stored_pixels(message)
+    if not ENCODINGS[encoding].is_plane or pixels.dtype != np.uint8:
+        raise UserError(f"Labels must be mono8 class ids, not '{encoding}'.")
+    if "jp" in getattr(message, "format", "").lower():
+        raise UserError("Labels cannot be JPEG, which changes their ids. Use PNG or raw images.")
+    return pixels
+
+
+def stored_pixels(message: Any, bridge_to: str = "32FC1") -> tuple[np.ndarray, str]:
+    """The pixels before any conversion, and their name in `ENCODINGS`.
+
+    cv_bridge, where it is installed, turns an encoding outside that table into `bridge_to`.
+    """
+    if hasattr(message, "format"):
+        return decompress(message.format, bytes(message.data))
+    check_size((message.width, message.height))
+    if message.encoding not in ENCODINGS:
+        return _bridged(message, bridge_to), bridge_to
+    return _unpack(message, ENCODINGS[message.encoding]), message.encoding
+
+
+def _unpack(message: Any, encoding: Encoding) -> np.ndarray:
+    width, height, step = message.width, message.height, message.step
+    what = f"The {size_text((width, height))} {message.encoding} image"
+    if width % encoding.block[0] or height % encoding.block[1]:
+        raise UserError(f"{what} has an odd side, which its encoding does not allow.")
+    native = np.dtype(encoding.dtype)
+    rows, row_bytes = (
+        int(height * encoding.rows_per_line),
+        width * encoding.channels * native.itemsize,
+    )
+    data = np.frombuffer(message.data, np.uint8)
+    if step < row_bytes:
+        raise UserError(f"{what} has a step of {step} bytes, but a row takes {row_bytes}.")
+    if data.size < rows * step:
+        raise UserError(f"{what} is truncated: it holds {data.size} of {rows * step} bytes.")
+    packed = np.ascontiguousarray(data[: rows * step].reshape(rows, step)[:, :row_bytes])
+    pixels = packed.view(native.newbyteorder(">" if message.is_bigendian else "<"))
+    pixels = np.require(pixels, native, "A")
+    return pixels if encoding.channels == 1 else pixels.reshape(rows, width, -1)
+
+
+def _to_rgb(pixels: np.ndarray, encoding: str) -> np.ndarray:
+    conversion = ENCODINGS[encoding].to_rgb
+    return pixels if conversion is None else cv2.cvtColor(pixels, conversion)
+
+
+def _bridged(message: Any, encoding: str) -> np.ndarray:
+    unsupported = (
+        f"The encoding '{message.encoding}' is not supported. "
+        f"Set the driver to one of: {', '.join(ENCODINGS)}."
+    )
+    try:
+        from cv_bridge import CvBridge
+
+        return CvBridge().imgmsg_to_cv2(message, encoding)
+    except Exception as error:  # cv_bridge is absent, or fails with one of many error types
+        raise UserError(unsupported) from error
