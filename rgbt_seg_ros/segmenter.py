@@ -14,7 +14,8 @@ from .segmentation import Segmentation
 from .sensors.geometry import Size
 from .sensors.inputs import Preprocessor
 from .sensors.normalise import ThermalGain
-from .sensors.rig import Rig, load_rig
+from .sensors.rig import Rig
+from .sensors.rig_files import load_rig
 
 
 class Segmenter:

@@ -61,6 +61,24 @@ def same_aspect(first: Size, second: Size) -> bool:
     return abs(first[0] * second[1] - first[1] * second[0]) <= max(*first, *second)
 
 
+def scaling(source: Size, target: Size) -> np.ndarray:
+    """The homography of a plain resize."""
+    x, y = target[0] / source[0], target[1] / source[1]
+    return np.array([[x, 0, (x - 1) / 2], [0, y, (y - 1) / 2], [0, 0, 1]])
+
+
+def transform(homography: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Points (... x 2) through a homography; NaN for those that land behind the camera."""
+    moved = points @ homography[:, :2].T + homography[:, 2]
+    return moved[..., :2] / np.where(moved[..., 2:] > 0, moved[..., 2:], np.nan)
+
+
+def pixel_grid(size: Size, counts: Size) -> np.ndarray:
+    """Rows x columns x 2: the centres of `counts` equal cells that cover an image of `size`."""
+    cells = np.stack(np.meshgrid(np.arange(counts[0]), np.arange(counts[1])), axis=-1)
+    return transform(scaling(counts, size), cells)
+
+
 def resize(image: np.ndarray, size: Size, nearest: bool = False) -> np.ndarray:
     """With no shift and no aliasing. An image that has the size already is returned as it is."""
     if size_of(image) == size:

@@ -5,10 +5,11 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from .geometry import Box, Size, resize, size_of
+from .geometry import Box, Size, pixel_grid, resize, scaling, size_of, transform
 from .rig import Rig
 
-_OUTSIDE = -16
+_OUTSIDE = np.float32(-16)
+_CELL = 8
 
 
 def warp(image: np.ndarray, rig: Rig, region: Box, size: Size, nearest: bool = False) -> np.ndarray:
@@ -41,15 +42,26 @@ def _same_view(frame_size: Size, aux_size: Size) -> Rig:
 @lru_cache(maxsize=6)
 def _plan(rig: Rig, region: Box, size: Size) -> tuple[Size, np.ndarray]:
     """The size to shrink the source to, so that it does not alias, and where to sample it."""
-    xs = region.x + (np.arange(size[0]) + 0.5) * (region.width / size[0]) - 0.5
-    ys = region.y + (np.arange(size[1]) + 0.5) * (region.height / size[1]) - 0.5
-    grid = np.stack(np.meshgrid(xs.astype(np.float32), ys.astype(np.float32)), axis=-1)
-    shares = (rig.project(grid) + 0.5) / rig.aux_size
-    inside = ((shares >= 0) & (shares <= 1)).all(axis=-1)
-    steps = np.abs(np.diff(shares, axis=1))[inside[:, 1:] & inside[:, :-1]] * rig.aux_size
-    shrink = max(1, int(steps.max(axis=-1).mean() / 2 + 0.5)) if steps.size else 1
+    shares = _sample_shares(rig, region, size)
+    inside = cv2.inRange(shares, (0, 0), (1, 1)) > 0  # type: ignore[call-overload]
+    row = int(inside.sum(axis=1).argmax())
+    steps = np.linalg.norm(np.diff(shares[row, inside[row]], axis=0) * rig.aux_size, axis=1)
+    shrink = max(1, int(np.median(steps))) if steps.size else 1
     width, height = (max(1, side // shrink) for side in rig.aux_size)
     # Clipped, so that the rim is not mixed with the zeros outside and taken for something cold.
-    points = np.clip(shares * (width, height) - 0.5, 0, (width - 1, height - 1))
-    points[~inside] = _OUTSIDE
-    return (width, height), points.astype(np.float32)
+    xs = np.clip(shares[..., 0] * width - 0.5, 0, width - 1)
+    ys = np.clip(shares[..., 1] * height - 0.5, 0, height - 1)
+    return (width, height), cv2.merge([np.where(inside, v, _OUTSIDE) for v in (xs, ys)])
+
+
+def _sample_shares(rig: Rig, region: Box, size: Size) -> np.ndarray:
+    """For each output pixel, its place in the second image, from 0 to 1 across and down.
+
+    The mapping is smooth, so it is worked out on a coarse grid with a margin and interpolated.
+    """
+    cells = (size[0] // _CELL + 3, size[1] // _CELL + 3)
+    padded = (cells[0] * _CELL, cells[1] * _CELL)
+    in_region = transform(scaling(size, region.size), pixel_grid(padded, cells) - _CELL)
+    coarse = (rig.project(in_region + np.array(region[:2])) + 0.5) / rig.aux_size
+    fine = cv2.resize(np.nan_to_num(coarse, nan=-1e6).astype(np.float32), padded)
+    return Box(_CELL, _CELL, *size).crop(fine)

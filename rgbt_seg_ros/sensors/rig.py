@@ -3,13 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
 from ..errors import UserError
-from ..files import read_yaml
-from .geometry import Size, size_text
+from .geometry import Size, pixel_grid, scaling, size_text, transform
+from .lens import Camera
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,34 +20,32 @@ class Rig:
 
     @classmethod
     def from_homography(cls, rgb_size: Size, aux_size: Size, aux_to_rgb: np.ndarray) -> "Rig":
-        return cls(rgb_size, aux_size, partial(transform, np.linalg.inv(aux_to_rgb)))
+        # A homography's scale is free, but its sign says which side is in front of the camera.
+        sign = np.sign(aux_to_rgb[2] @ (aux_size[0] / 2, aux_size[1] / 2, 1)) or 1
+        return cls(rgb_size, aux_size, partial(transform, np.linalg.inv(sign * aux_to_rgb)))
 
     @classmethod
     def same_view(cls, rgb_size: Size, aux_size: Size) -> "Rig":
         return cls.from_homography(rgb_size, aux_size, scaling(aux_size, rgb_size))
 
+    @classmethod
+    def from_cameras(
+        cls, rgb: Camera, aux: Camera, rgb_to_aux: np.ndarray, distance_m: float
+    ) -> "Rig":
+        """Exact for things on the plane `distance_m` in front of the RGB camera."""
+        plane = rgb_to_aux[:3, :3] + np.outer(rgb_to_aux[:3, 3], (0, 0, 1 / distance_m))
+        return cls(rgb.size, aux.size, lambda at: aux.pixels(transform(plane, rgb.points(at))))
+
+    def overlap(self) -> float:
+        """The share of the RGB image that the second camera sees."""
+        shares = (self.project(pixel_grid(self.rgb_size, (64, 64))) + 0.5) / self.aux_size
+        return float(((shares >= 0) & (shares <= 1)).all(axis=-1).mean())
+
     def check_sizes(self, rgb_size: Size, aux_size: Size | None, modality: str) -> None:
         cameras = (("RGB", rgb_size, self.rgb_size), (modality, aux_size, self.aux_size))
         for name, size, calibrated in cameras:
-            if size not in (None, calibrated):
+            if size is not None and size != calibrated:
                 raise UserError(
-                    f"The {name} image is {size_text(size or calibrated)}, but the rig file is "
-                    f"for {size_text(calibrated)}. Set the camera to that size, or calibrate again."
+                    f"The {name} image is {size_text(size)}, but the rig file is for "
+                    f"{size_text(calibrated)}. Set the camera to that size, or calibrate again."
                 )
-
-
-def scaling(source: Size, target: Size) -> np.ndarray:
-    """The homography of a plain resize."""
-    x, y = target[0] / source[0], target[1] / source[1]
-    return np.array([[x, 0, (x - 1) / 2], [0, y, (y - 1) / 2], [0, 0, 1]])
-
-
-def transform(homography: np.ndarray, points: np.ndarray) -> np.ndarray:
-    moved = points @ homography[:, :2].T + homography[:, 2]
-    return moved[..., :2] / np.where(moved[..., 2:] > 0, moved[..., 2:], np.nan)
-
-
-def load_rig(path: Path) -> Rig:
-    fields = read_yaml(path)
-    homography = np.array(fields["homography"], float)
-    return Rig.from_homography(tuple(fields["rgb_size"]), tuple(fields["aux_size"]), homography)
