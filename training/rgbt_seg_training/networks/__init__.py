@@ -4,9 +4,11 @@ from rgbt_seg_ros.errors import unknown_name
 
 from ..settings import parse_settings
 from .base import Network, NetworkSpec
+from .cainet import CAINet
+from .cfanet import CFANet
 from .realtime import RealtimeNet
 
-NETWORKS: dict[str, type[Network]] = {"realtime": RealtimeNet}
+NETWORKS: dict[str, type[Network]] = {"realtime": RealtimeNet, "cainet": CAINet, "cfanet": CFANet}
 
 
 def build_network(spec: NetworkSpec, pretrained: bool = False) -> Network:
