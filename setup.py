@@ -33,6 +33,7 @@ setup(
         "onnxruntime>=1.18",
         "opencv-python-headless>=4.5",
         "openvino>=2025.0; platform_machine == 'x86_64'",
+        "pillow>=9",
         "pyyaml>=5.4",
         "rich>=13",
         "rosbags>=0.11",

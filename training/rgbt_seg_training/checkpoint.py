@@ -1,7 +1,7 @@
 """Checkpoints that users keep: safetensors with the model's card."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
@@ -53,3 +53,26 @@ def load_checkpoint(source: str | Path) -> Checkpoint:
     network = build_network(parse_settings(NetworkSpec, spec))
     network.load_state_dict(weights)
     return Checkpoint(network.eval(), ModelCard.from_json(card, path))
+
+
+def take_weights(source: Network, target: Network) -> None:
+    """Start `target` from `source`. Classes are matched by name, and new ones start untrained."""
+    old, new = source.spec, target.spec
+    if (old.network, old.backbone, old.modality) != (new.network, new.backbone, new.modality):
+        raise UserError(
+            f"That checkpoint needs network={old.network} backbone={old.backbone} "
+            f"modality={old.modality}."
+        )
+    known = source.state_dict()
+    # The layers that name classes are those whose shape follows the number of classes.
+    wider = build_network(replace(new, classes=(*new.classes, ""))).state_dict()
+    for name, weights in target.state_dict().items():
+        names_classes = weights.shape != wider[name].shape
+        if name not in known or (not names_classes and known[name].shape != weights.shape):
+            raise UserError(f"That checkpoint needs options={old.options or {}}.")
+        if not names_classes:
+            weights.copy_(known[name])
+            continue
+        for index, label in enumerate(new.classes):
+            if label in old.classes and len(weights) == len(new.classes):
+                weights[index] = known[name][old.classes.index(label)]

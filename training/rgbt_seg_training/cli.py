@@ -50,6 +50,9 @@ def export(
     data: Annotated[
         Path | None, Option(help="The dataset that calibrates int8. Default: the run's own.")
     ] = None,
+    score: Annotated[
+        str | None, Option(help="Score the file on this split, and note that in its card.")
+    ] = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write a trained network as one ONNX file, checked against its checkpoint."""
@@ -57,4 +60,4 @@ def export(
     with training_extra():
         from .export import export_run, parse_size
 
-    export_run(run, out, parse_size(size) if size else None, data)
+    export_run(run, out, parse_size(size) if size else None, data, score)

@@ -48,3 +48,6 @@ class Network(nn.Module, ABC):
         """The named terms that sum to the training loss, and the logits of the main head."""
         logits = self(rgb, aux)
         return {"segmentation": criterion(logits, labels)}, logits
+
+    def freeze_for_fine_tuning(self) -> None:
+        """Called when training starts from learnt weights, for a network that keeps some fixed."""

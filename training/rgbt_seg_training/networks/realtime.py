@@ -26,8 +26,6 @@ class RealtimeOptions:
     """The pyramid's channels at strides 4, 8, 16 and 32."""
     coarse_loss: float = 0.4
     """The weight of a training-only head at stride 16."""
-    freeze_slow_layers: bool = True
-    """Keep the pretrained first layers and wide depthwise kernels: their gradients are slow."""
 
 
 class RealtimeNet(Network):
@@ -46,8 +44,6 @@ class RealtimeNet(Network):
         self.refine = nn.ModuleList(map(conv_bn_relu, widths, leaving, (3, 3, 3, 3)))
         self.classifier = nn.Conv2d(widths[0], len(spec.classes), 1)
         self.coarse_classifier = nn.Conv2d(widths[1], len(spec.classes), 1)
-        if pretrained and options.freeze_slow_layers:
-            self._freeze_slow_layers()
 
     def forward(self, rgb: Tensor, aux: Tensor) -> Tensor:
         return self.classifier(self._pyramid(rgb, aux)[0])
@@ -78,11 +74,12 @@ class RealtimeNet(Network):
             decoded.insert(0, self.refine[level](features))
         return decoded
 
-    def _freeze_slow_layers(self) -> None:
+    def freeze_for_fine_tuning(self) -> None:
+        # The first filters and the wide depthwise ones: few weights, but slow gradients on a CPU.
         for encoder in (self.rgb_encoder, self.aux_encoder):
             encoder[0][:2].requires_grad_(False)
             for layer in encoder.modules():
-                if isinstance(layer, nn.Conv2d) and layer.groups > 1:
+                if isinstance(layer, nn.Conv2d) and layer.groups > 1 and layer.kernel_size[0] > 3:
                     layer.requires_grad_(False)
 
 

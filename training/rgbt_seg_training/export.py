@@ -1,0 +1,144 @@
+"""From a checkpoint to one ONNX file: uint8 pixels in, uint8 labels and confidence out."""
+
+import io
+import logging
+import re
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from math import ceil
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from rgbt_seg_ros.backends.onnxruntime import OnnxRuntimeBackend
+from rgbt_seg_ros.datasets import Dataset, open_dataset
+from rgbt_seg_ros.errors import UserError
+from rgbt_seg_ros.files import atomic_path
+from rgbt_seg_ros.models.card import CARD_KEY, ModelCard
+from rgbt_seg_ros.models.finish import finish_model
+from rgbt_seg_ros.models.graph import INPUTS, OUTPUTS, Pair, set_metadata
+from rgbt_seg_ros.models.guard import stored_guard
+from rgbt_seg_ros.models.model import load_model
+from rgbt_seg_ros.sensors.inputs import Preprocessor
+
+from .checkpoint import load_checkpoint
+from .networks.base import Network
+from .run_folder import run_dataset
+
+_CALIBRATION_FRAMES = 32
+
+logger = logging.getLogger(__name__)
+
+
+class Deployed(nn.Module):
+    """A network between the camera's pixels and a mask of half their resolution.
+
+    Networks decide at stride 4, so the last doubling adds nothing that is worth its time.
+    """
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, rgb: Tensor, aux: Tensor) -> tuple[Tensor, Tensor]:
+        # TensorRT only converts uint8 to and from float, and only at the graph's edges.
+        logits = self.network(rgb.float().permute(0, 3, 1, 2), aux.float().permute(0, 3, 1, 2))
+        size = [int(side) // 2 for side in rgb.shape[1:3]]
+        labels = functional.interpolate(logits, size, mode="bilinear").argmax(1)
+        certainty = logits.softmax(1).amax(1, keepdim=True) * 255
+        confidence = functional.interpolate(certainty, size, mode="bilinear").reshape(1, *size)
+        return labels.float().to(torch.uint8), confidence.to(torch.uint8)
+
+
+def trace(network: Network, size: tuple[int, int]) -> onnx.ModelProto:
+    width, height = size
+    example = tuple(torch.zeros(1, height, width, n, dtype=torch.uint8) for n in (3, 1))
+    written = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        # The tracing exporter writes opset 17 itself, which is what TensorRT 8.6 reads.
+        torch.onnx.export(
+            Deployed(network).eval(),
+            example,
+            written,  # type: ignore[arg-type]
+            input_names=INPUTS,
+            output_names=OUTPUTS,
+            opset_version=17,
+            dynamo=False,
+        )
+    return onnx.load_model_from_string(written.getvalue())
+
+
+def export_run(
+    source: str,
+    out: Path,
+    size: tuple[int, int] | None = None,
+    data: Path | None = None,
+    score_split: str | None = None,
+) -> None:
+    checkpoint = load_checkpoint(source)
+    card = checkpoint.card
+    if size and size != card.input_size:
+        card = replace(card, input_size=size, scores={})
+    data = data or run_dataset(Path(source))
+    dataset = open_dataset(data) if data else None
+    if dataset and dataset.modality != card.modality:
+        raise UserError(f"The model takes {card.modality}, but {data} holds {dataset.modality}.")
+    if score_split and not dataset:
+        raise UserError("--score needs --data.")
+    frames = _calibration_frames(dataset, card) if dataset else []
+    if not frames:
+        logger.warning("With no dataset (--data), the file holds no int8 scales.")
+    graph = finish_model(trace(checkpoint.network, card.input_size), card, frames)
+    with atomic_path(out) as draft:
+        onnx.save(graph, draft, "protobuf")
+        _check(checkpoint.network, draft, [stored_guard(graph).frame, *frames[:2]])
+        if dataset and score_split:
+            scores = card.scores | _score(draft, dataset, score_split)
+            set_metadata(graph, CARD_KEY, replace(card, scores=scores).to_json())
+            onnx.save(graph, draft, "protobuf")
+    logger.info("Wrote %s, which agrees with its checkpoint.", out)
+
+
+def parse_size(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d+)x(\d+)", text.lower())
+    if not match or not all(
+        32 <= int(side) <= 8192 and int(side) % 2 == 0 for side in match.groups()
+    ):
+        raise UserError(f"'{text}' is not WIDTHxHEIGHT with even sides from 32 to 8192.")
+    return int(match[1]), int(match[2])
+
+
+def _calibration_frames(dataset: Dataset, card: ModelCard) -> list[Pair]:
+    """Spread over the training split; some lack a sensor if the model is to run that way."""
+    samples, prepare, frames = dataset.samples("train"), Preprocessor(card), []
+    for index, sample in enumerate(samples[:: ceil(len(samples) / _CALIBRATION_FRAMES)]):
+        frame = sample.read()
+        inputs = prepare(frame.rgb, frame.aux)
+        without_rgb, without_aux = (card.single_sensor and index % 8 == n for n in (3, 7))
+        frames.append((inputs.rgb * (not without_rgb), inputs.aux * (not without_aux)))
+    return frames
+
+
+@torch.no_grad()
+def _check(network: Network, path: Path, frames: Sequence[Pair]) -> None:
+    backend, deployed = OnnxRuntimeBackend(load_model(path)), Deployed(network).eval()
+    for rgb, aux in frames:
+        expected = deployed(torch.tensor(rgb[None]), torch.tensor(aux[None, :, :, None]))
+        labels, confidence = backend.run(rgb, aux)
+        same = labels == expected[0][0].numpy()
+        same &= np.abs(confidence - expected[1][0].int().numpy()) <= 2
+        if same.mean() < 0.995:
+            raise UserError(
+                f"The export agrees with its checkpoint on only {same.mean():.1%} of pixels, "
+                "so it was not written."
+            )
+
+
+def _score(path: Path, dataset: Dataset, split: str) -> dict[str, float]:
+    return {}

@@ -1,0 +1,101 @@
+"""One training step, as a Lightning module."""
+
+from copy import deepcopy
+from typing import Any
+
+import torch
+from lightning.pytorch import LightningModule
+from torch import Tensor
+from torch.utils.data import DataLoader
+
+from .cpu_kernels import avoid_slow_kernels
+from .data import Crops, StepBatches, network_inputs
+from .losses import Criterion, distillation
+from .networks.base import Network
+from .recipe import Recipe
+from .schedule import Schedule
+
+
+class Learner(LightningModule):
+    def __init__(
+        self,
+        network: Network,
+        teacher: Network | None,
+        crops: Crops,
+        recipe: Recipe,
+        schedule: Schedule,
+    ) -> None:
+        super().__init__()
+        self.network, self.teacher = network.train(), teacher
+        self.crops, self.recipe, self.schedule = crops, recipe, schedule
+        self.averaged = deepcopy(network).eval().requires_grad_(False)
+        """A running mean of the weights: what is validated and saved."""
+        self.criterion = Criterion(recipe.loss, torch.from_numpy(crops.class_pixels).float())
+        if teacher is not None:
+            teacher.requires_grad_(False)
+        avoid_slow_kernels(network)
+        self.to(memory_format=torch.channels_last)
+
+    def train_dataloader(self) -> DataLoader:
+        workers = self.recipe.workers
+        if workers is None:
+            workers = 4 if self.device.type == "cuda" else 0
+        self.crops.cache_bytes //= max(1, workers)
+        trainer = self.trainer
+        batches = StepBatches(
+            self.global_step, self.recipe.batch_size, trainer.global_rank, trainer.world_size
+        )
+        pinned = self.device.type == "cuda"
+        return DataLoader(self.crops, batch_sampler=batches, num_workers=workers, pin_memory=pinned)
+
+    def training_step(self, batch: dict[str, Tensor], _: int) -> Tensor:
+        rgb, aux = network_inputs(batch["rgb"], batch["aux"])
+        alive = batch["alive"][:, :, None, None]
+        stage = self.schedule.stage(self.global_step)
+        terms, logits = self.network.losses(
+            rgb * alive[:, :1], aux * alive[:, 1:], batch["labels"], self.criterion, stage
+        )
+        if self.recipe.teacher:
+            # Teachers see both sensors. The network's own average has nothing to add to a crop
+            # that already has both.
+            taught = ~alive.flatten(1).all(1) | (self.teacher is not None)
+            terms["teacher"] = logits.new_zeros((), dtype=torch.float32)
+            if taught.any():
+                with torch.no_grad():
+                    lesson = (self.teacher or self.averaged)(rgb[taught], aux[taught])
+                weight = self.recipe.teacher_weight * taught.float().mean()
+                terms["teacher"] = weight * distillation(logits[taught], lesson)
+        loss = torch.stack([term.float() for term in terms.values()]).sum()
+        self.log_dict({f"loss/{name}": term for name, term in terms.items()})
+        self.log("loss", loss, prog_bar=True)
+        return loss
+
+    @torch.no_grad()
+    def on_train_batch_end(self, *_: Any) -> None:
+        pull = 1 / max(1.0, self.recipe.average * self.global_step)
+        means, latest = self.averaged.state_dict(), self.network.state_dict()
+        for name, mean in means.items():
+            if mean.is_floating_point():
+                mean.lerp_(latest[name], pull)
+
+    def configure_optimizers(self) -> Any:
+        recipe = self.recipe
+        groups: dict[tuple[bool, bool], list[Tensor]] = {}
+        for name, parameter in self.network.named_parameters():
+            if parameter.requires_grad:
+                groups.setdefault(("encoder." in name, parameter.ndim > 1), []).append(parameter)
+        settings = [
+            {
+                "params": parameters,
+                "lr": recipe.learning_rate * (recipe.encoder_rate if in_encoder else 1),
+                "weight_decay": recipe.weight_decay if decays else 0,
+            }
+            for (in_encoder, decays), parameters in groups.items()
+        ]
+        optimizer = {
+            "adamw": lambda: torch.optim.AdamW(settings, foreach=True),
+            "adam": lambda: torch.optim.Adam(settings, foreach=True),
+            "sgd": lambda: torch.optim.SGD(settings, momentum=0.9, foreach=True),
+        }[recipe.optimizer]()
+        rates = torch.optim.lr_scheduler.LambdaLR(optimizer, self.schedule.rate)
+        return [optimizer], [{"scheduler": rates, "interval": "step"}]

@@ -1,0 +1,22 @@
+# The shipped RGB-depth model.
+network: realtime
+backbone: mobilenetv4_conv_small.e2400_r224_in1k
+modality: depth
+options: {widths: [48, 64, 96, 128]}
+input_size: [384, 288]
+crop_size: [288, 224]
+
+max_steps: 15000
+batch_size: 8
+learning_rate: 0.002
+encoder_rate: 0.4
+weight_decay: 0.05
+average: 0.05
+loss: {dice: 0.5, class_balance: 0.4}
+augment:
+  zoom: [0.8, 1.4]
+  roll_degrees: 5
+  colour_jitter: 0.35
+  rare_class_crops: 0.5
+  other_cameras: 0.3
+  sensor_dropout: 0.05

@@ -1,0 +1,24 @@
+# The shipped RGB-thermal model.
+network: realtime
+backbone: mobilenetv4_conv_small.e2400_r224_in1k
+modality: thermal
+input_size: [640, 480]
+crop_size: [320, 256]
+
+max_steps: 20000
+batch_size: 8
+learning_rate: 0.002
+encoder_rate: 0.4
+weight_decay: 0.05
+average: 0.05
+loss: {dice: 1.0, class_balance: 0.4}
+augment:
+  zoom: [0.7, 1.5]
+  roll_degrees: 4
+  colour_jitter: 0.4
+  rare_class_crops: 0.7
+  copy_paste: 0.4
+  other_cameras: 0.15
+  sensor_dropout: 0.12
+  generated_scenes: 0.03
+  other_renderings: [thermal_original]

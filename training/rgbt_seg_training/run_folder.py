@@ -1,0 +1,45 @@
+"""The files that let a run folder explain itself."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+from rgbt_seg_ros.errors import UserError
+from rgbt_seg_ros.files import atomic_path
+
+from .recipe import Recipe, load_recipe
+
+_RECIPE, _DATASET = "recipe.yaml", "dataset.txt"
+_FREE_ON_RESUME = {"workers", "cache_mb", "precision", "patience", "validate_every"}
+
+
+def check_run_folder(run: Path, recipe: Recipe, data: Path, resume: bool) -> None:
+    """Refuse to write over a run, or to resume it as something else."""
+    if not (resume and (run / _RECIPE).is_file()):
+        # Hidden files are drafts that a kill left behind.
+        if run.is_file() or any(run.glob("[!.]*")):
+            raise UserError(f"{run} is not empty. Choose another folder, or --resume a run in it.")
+        return
+    before, now = asdict(load_recipe(str(run / _RECIPE))), asdict(recipe)
+    changed = [key for key in now if now[key] != before[key] and key not in _FREE_ON_RESUME]
+    if changed:
+        raise UserError(
+            f"{run} was started with other values for: {', '.join(changed)}. "
+            f"To resume it, give {run / _RECIPE} as the recipe."
+        )
+    started_on = run_dataset(run)
+    if started_on and started_on != data.resolve():
+        raise UserError(f"{run} was started on {started_on}, not {data}.")
+
+
+def describe_run(run: Path, recipe: Recipe, data: Path) -> None:
+    for name, text in ((_RECIPE, recipe.to_yaml()), (_DATASET, str(data.resolve()))):
+        with atomic_path(run / name) as draft:
+            draft.write_text(text, encoding="utf-8")
+
+
+def run_dataset(run: Path) -> Path | None:
+    """The folder that a run was trained on, if it is still there."""
+    if not (run / _DATASET).is_file():
+        return None
+    data = Path((run / _DATASET).read_text(encoding="utf-8"))
+    return data if data.is_dir() else None

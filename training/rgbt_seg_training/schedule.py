@@ -1,0 +1,42 @@
+"""Which stage a step belongs to, and its learning rate."""
+
+from dataclasses import dataclass
+from math import ceil
+
+from .recipe import Recipe
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Each stage warms up and then decays to zero by itself."""
+
+    recipe: Recipe
+    frames: int
+
+    @property
+    def steps(self) -> int:
+        recipe = self.recipe
+        return recipe.max_steps or ceil(recipe.epochs * self.frames / recipe.batch_size)
+
+    def stage(self, step: int) -> str:
+        return self._place(step)[0]
+
+    def in_last_stage(self, step: int) -> bool:
+        return self.stage(step) == list(self.recipe.stages)[-1]
+
+    def rate(self, step: int) -> float:
+        """As a share of the recipe's learning rate."""
+        _, done, length = self._place(step)
+        warming = min(1.0, (done + 1) / max(1.0, self.recipe.warmup * length))
+        return warming * max(0.0, 1 - done / length) ** self.recipe.decay_power
+
+    def _place(self, step: int) -> tuple[str, int, int]:
+        """The stage, the steps done in it, and its length. The last takes what rounding leaves."""
+        *earlier, last = self.recipe.stages
+        start, total = 0, sum(self.recipe.stages.values())
+        for name in earlier:
+            length = int(self.steps * self.recipe.stages[name] / total)
+            if step < start + length:
+                return name, step - start, length
+            start += length
+        return last, step - start, self.steps - start
