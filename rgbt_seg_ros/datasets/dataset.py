@@ -1,20 +1,24 @@
 """What every dataset layout is read into."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from ..errors import UserError, many_problems, unknown_name
 from ..models.card import NO_LABEL, Modality, Palette
+from ..sensors.geometry import same_aspect, size_of, size_text
 
 
 @dataclass(frozen=True)
 class Frame:
     rgb: np.ndarray
     aux: np.ndarray
-    """Thermal or depth, as a `Segmenter` takes it."""
+    """Thermal or depth, as a `Segmenter` takes it: the same view, perhaps at another resolution."""
     labels: np.ndarray
 
 
@@ -22,7 +26,7 @@ class Frame:
 class Sample:
     name: str
     read: Callable[[], Frame]
-    """Picklable, so that loader processes can take it."""
+    """Picklable, so that loader processes can take it. Raises `UserError` for faulty files."""
 
 
 @dataclass(frozen=True)
@@ -36,28 +40,75 @@ class Dataset:
     def samples(self, split: str) -> Sequence[Sample]:
         if split not in self.splits:
             raise unknown_name(f"split of {self.root}", split, self.splits)
-        return self.splits[split]()
+        samples = self.splits[split]()
+        if not samples:
+            raise UserError(f"The split '{split}' of {self.root} has no frames.")
+        return samples
 
     def training_splits(self) -> tuple[Sequence[Sample], Sequence[Sample]]:
         """Train and validation. With no `val` split, the last tenth of `train` is held out."""
         train = self.samples("train")
         if "val" in self.splits:
             return train, self.samples("val")
+        if len(train) < 2:
+            raise UserError(f"{self.root} needs a `val` split, or two `train` frames to make one.")
         held_out = max(1, len(train) // 10)
         return train[:-held_out], train[-held_out:]
 
     def count_pixels(self, samples: Sequence[Sample]) -> np.ndarray:
         """Samples x classes. Reads every file, and reports all faults together."""
-        counts, problems = np.zeros((len(samples), len(self.classes)), np.int64), []
-        for row, sample in zip(counts, samples, strict=True):
+        counts = np.zeros((len(samples), len(self.classes)), np.int64)
+        scales: dict[int, float] = {}
+        problems: dict[int, str] = {}
+
+        def inspect(index: int) -> None:
             try:
-                histogram = np.bincount(sample.read().labels.ravel(), minlength=256)
+                frame = samples[index].read()
             except UserError as error:
-                problems.append(str(error))
-                continue
-            row[:] = histogram[: len(row)]
-            if histogram[len(row) : NO_LABEL].any():
-                problems.append(f"{sample.name} has labels past {len(row) - 1}.")
+                problems[index] = str(error)
+                return
+            counts[index] = label_histogram(frame.labels)[: len(self.classes)]
+            scales[index] = frame.aux.shape[1] / frame.rgb.shape[1]
+
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(inspect, range(len(samples))))
+        # A second camera may be coarser than the first, but not in just a few of its frames.
+        usual = Counter(scales[index] for index in sorted(scales)).most_common(1)
+        for index, scale in scales.items():
+            if scale != usual[0][0]:
+                problems[index] = (
+                    f"{samples[index].name}: the {self.modality} image's size is {scale:g} times "
+                    f"the RGB image's, but {usual[0][0]:g} times in the other frames."
+                )
         if problems:
-            raise many_problems(f"{self.root} has faulty files", problems)
+            lines = [line for index in sorted(problems) for line in problems[index].splitlines()]
+            raise many_problems(f"{self.root} has faulty files", lines)
         return counts
+
+
+def label_histogram(labels: np.ndarray) -> np.ndarray:
+    """How many pixels hold each of the 256 ids."""
+    return cv2.calcHist([labels], [0], None, [256], [0, 256]).ravel().astype(np.int64)
+
+
+def checked(frame: Frame, class_count: int, sources: Sequence[object]) -> Frame:
+    """`frame`, if its parts fit together. `sources` name those parts in errors."""
+    rgb_source, aux_source, labels_source = sources
+    size = size_of(frame.rgb)
+
+    def mismatch(source: object, image: np.ndarray) -> str:
+        return f"{source} is {size_text(size_of(image))} but {rgb_source} is {size_text(size)}."
+
+    problems = []
+    if not same_aspect(size_of(frame.aux), size):
+        problems.append(mismatch(aux_source, frame.aux))
+    if size_of(frame.labels) != size:
+        problems.append(mismatch(labels_source, frame.labels))
+    if (stray := np.flatnonzero(label_histogram(frame.labels)[class_count:NO_LABEL])).size:
+        problems.append(
+            f"{labels_source} holds label {class_count + stray[-1]}, but classes end at "
+            f"{class_count - 1}, and {NO_LABEL} marks pixels to ignore."
+        )
+    if problems:
+        raise UserError("\n".join(problems))
+    return frame

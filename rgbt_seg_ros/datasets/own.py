@@ -1,31 +1,102 @@
 """The project's own layout: `dataset.yaml` beside `SPLIT/{rgb,thermal|depth,labels}/STEM.*`."""
 
+from collections import Counter
+from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
+from typing import Any, get_args
 
+from PIL import ImageColor
+
+from ..errors import UserError, unknown_name
 from ..files import read_yaml
-from ..models.card import default_palette
-from ..sensors.image_files import images_by_stem, read_depth, read_labels, read_rgb, read_thermal
-from .dataset import Dataset, Frame, Sample
+from ..models.card import NO_LABEL, Modality, Palette
+from ..sensors.image_files import read_depth, read_thermal
+from .folders import FolderLayout
+
+DESCRIPTION = "dataset.yaml"
+
+_KEYS = ("modality", "classes", "palette", "depth_scale")
 
 
-def open_own(root: Path, aux_folder: str | None = None) -> Dataset:
-    """`aux_folder` names another rendering of the second sensor, which some frames may lack."""
-    meta = read_yaml(root / "dataset.yaml")
-    classes = tuple(meta["classes"])
-    splits = {
-        rgb.parent.name: partial(_samples, rgb.parent, meta, aux_folder or meta["modality"])
-        for rgb in root.glob("*/rgb")
-    }
-    return Dataset(root, meta["modality"], classes, default_palette(classes), splits)
+def own_layout(root: Path) -> FolderLayout:
+    path = root / DESCRIPTION
+    values = read_yaml(path)
+    try:
+        # Other keys are the user's notes, unless they look like a slip of ours.
+        for key in map(str, values):
+            if key not in _KEYS and get_close_matches(key.lower(), _KEYS, cutoff=0.7):
+                raise unknown_name("key", key, _KEYS)
+        modality = str(values.get("modality") or "").strip().lower()
+        if modality not in get_args(Modality):
+            raise UserError("`modality` must be thermal or depth.")
+        classes = _classes(values.get("classes"))
+        palette = _palette(values.get("palette"), len(classes))
+        scale = checked_depth_scale(values.get("depth_scale"))
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from error
+    return FolderLayout(
+        name="own",
+        modality="depth" if modality == "depth" else "thermal",
+        classes=classes,
+        folders=("{split}/rgb", f"{{split}}/{modality}", "{split}/labels"),
+        read_aux=partial(read_depth, depth_scale=scale) if modality == "depth" else read_thermal,
+        palette=palette,
+    )
 
 
-def _samples(split: Path, meta: dict, aux_folder: str) -> list[Sample]:
-    rgb, aux, labels = (images_by_stem(split / name) for name in ("rgb", aux_folder, "labels"))
-    return [Sample(stem, partial(_read, rgb[stem], aux[stem], labels[stem], meta)) for stem in aux]
+def depth_scale_of(depth: Path) -> float | None:
+    """The scale of a depth folder or file that lies inside a dataset."""
+    folder = depth.absolute() if depth.is_dir() else depth.absolute().parent
+    path = folder.parent.parent / DESCRIPTION
+    return checked_depth_scale(read_yaml(path).get("depth_scale")) if path.is_file() else None
 
 
-def _read(rgb: Path, aux: Path, labels: Path, meta: dict) -> Frame:
-    depth = meta["modality"] == "depth"
-    second = read_depth(aux, meta.get("depth_scale")) if depth else read_thermal(aux)
-    return Frame(read_rgb(rgb), second, read_labels(labels))
+def checked_depth_scale(value: Any) -> float | None:
+    if value is None:
+        return None
+    try:
+        # Through text, because YAML reads 1e-3 as a string.
+        if 0 < (scale := float(str(value))) <= 1:
+            return scale
+    except ValueError:
+        pass
+    raise UserError(
+        f"The depth scale is the metres in one stored unit, such as 0.001 for millimetres, "
+        f"and cannot be {value}."
+    )
+
+
+def _classes(value: Any) -> tuple[str, ...]:
+    if isinstance(value, dict) and set(value) == set(range(len(value))):
+        value = [value[index] for index in range(len(value))]
+    if not isinstance(value, list) or not 2 <= len(value) <= NO_LABEL:
+        raise UserError(f"`classes` must list 2 to {NO_LABEL} names, in the order of their ids.")
+    for index, name in enumerate(value):
+        if type(name) not in (str, int) or name == "":
+            raise UserError(f"Class {index} does not read as a name. Put it in quotes.")
+    classes = tuple(map(str, value))
+    name, count = Counter(classes).most_common(1)[0]
+    if count > 1:
+        raise UserError(f"The class '{name}' is listed {count} times.")
+    return classes
+
+
+def _palette(value: Any, class_count: int) -> Palette:
+    if value is None:
+        return ()
+    wrong = UserError(
+        f"`palette` must list {class_count} colours, one a class: [red, green, blue] "
+        "from 0 to 255, or '#rrggbb' in quotes."
+    )
+    try:
+        colours: list[Any] = [
+            ImageColor.getrgb(item) if isinstance(item, str) else item for item in value
+        ]
+        palette = tuple((red, green, blue) for red, green, blue in colours)
+    except (TypeError, ValueError) as error:
+        raise wrong from error
+    levels = [level for colour in palette for level in colour]
+    if len(palette) != class_count or not all(type(v) is int and 0 <= v <= 255 for v in levels):
+        raise wrong
+    return palette

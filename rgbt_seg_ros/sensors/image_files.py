@@ -1,5 +1,8 @@
 """Image files to arrays and back."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BytesIO
 from pathlib import Path
 
 import cv2
@@ -7,8 +10,12 @@ import numpy as np
 from PIL import Image
 
 from ..errors import UserError
+from ..models.card import NO_LABEL
+from .encodings import to_8_bits
+from .geometry import check_size, size_of
+from .thermal import crop_telemetry, thermal_plane
 
-IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".pgm", ".ppm", ".webp"}
+IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".pgm", ".ppm", ".webp", ".npy"}
 
 
 def images_by_stem(folder: Path) -> dict[str, Path]:
@@ -24,37 +31,123 @@ def images_by_stem(folder: Path) -> dict[str, Path]:
 
 
 def read_image(path: Path) -> np.ndarray:
-    """The file's pixels as stored, with colour in OpenCV's BGR order."""
-    image = cv2.imread(str(path), cv2.IMREAD_UNCHANGED)
-    if image is None:
-        raise UserError(f"Cannot read {path} as an image.")
-    return image
+    """The file's pixels as uint8, uint16 or float32, with colour in OpenCV's BGR order."""
+    with _reading(path):
+        image = _load_array(path) if path.suffix.lower() == ".npy" else _decode(path)
+    if image.dtype in (np.uint8, np.uint16):
+        return image
+    # Wider integers stay integers, which for depth means millimetres.
+    fits = image.dtype.kind != "f" and image.min() >= 0 and image.max() < 1 << 16
+    return image.astype(np.uint16 if fits else np.float32, copy=False)
 
 
 def read_rgb(path: Path) -> np.ndarray:
     image = read_image(path)
+    if image.dtype == np.uint16:
+        if 0 < image.max() < 1 << 12:
+            raise UserError(f"{path} is 16-bit but uses 12 bits at most. Save it as 8-bit colour.")
+        image = to_8_bits(image, 16)
+    if image.dtype != np.uint8:
+        raise UserError(f"{path} holds {image.dtype} values, not an 8-bit or 16-bit picture.")
     return cv2.cvtColor(image, cv2.COLOR_GRAY2RGB if image.ndim == 2 else cv2.COLOR_BGR2RGB)
 
 
 def read_thermal(path: Path) -> np.ndarray:
+    """Greys, counts or temperatures. Of a file like MFNet's, the fourth channel."""
     image = read_image(path)
-    return image if image.ndim == 2 else cv2.extractChannel(image, 1)
+    with _reading(path):
+        try:
+            return crop_telemetry(thermal_plane(image))
+        except UserError:
+            if image.shape[2] == 4 and np.ptp(image[..., 3]):
+                return cv2.extractChannel(image, 3)
+            raise
 
 
 def read_depth(path: Path, depth_scale: float | None = None) -> np.ndarray:
     """Depth as a `Segmenter` takes it. `depth_scale` is the metres in one stored unit."""
-    image = read_image(path)
-    return image if depth_scale is None else image.astype(np.float32) * depth_scale
+    image = _one_plane(read_image(path), path, "distances")
+    if depth_scale is not None:
+        return np.multiply(image, depth_scale, dtype=np.float32)
+    if image.dtype == np.uint8:
+        raise UserError(
+            f"{path} is 8-bit, so its unit is unknown. Use 16-bit millimetres or float metres, "
+            "or give the metres in one unit (`depth_scale` in dataset.yaml, or --depth-scale)."
+        )
+    return image
 
 
 def read_labels(path: Path) -> np.ndarray:
-    """Class ids. OpenCV would turn a palette PNG's ids into colours."""
-    with Image.open(path) as image:
-        return np.asarray(image)
+    """Class ids as uint8. OpenCV would turn a palette PNG's ids into colours."""
+    if path.suffix.lower() == ".npy":
+        ids = read_image(path)
+    else:
+        with _reading(path), Image.open(path) as image:
+            check_size(image.size)
+            if image.format == "JPEG":
+                raise UserError("JPEG blurs class ids. Save labels as PNG.")
+            ids = np.array(image.getchannel(0) if image.mode in ("LA", "PA") else image)
+    return as_labels(_one_plane(ids, path, "class ids"), path)
+
+
+def as_labels(ids: np.ndarray, source: object) -> np.ndarray:
+    """One plane of any number type as uint8, with nothing wrapped around or rounded."""
+    if ids.dtype != np.uint8 and not np.array_equal(ids, np.clip(ids, 0, NO_LABEL).round()):
+        raise UserError(f"{source} holds values that are not class ids from 0 to {NO_LABEL}.")
+    return ids.astype(np.uint8, copy=False)
+
+
+def encode_image(image: np.ndarray, suffix: str) -> bytes:
+    """One plane, or an RGB image, in the format that `suffix` names."""
+    stored = image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
+    return cv2.imencode(suffix, stored)[1].tobytes()
 
 
 def write_image(path: Path, image: np.ndarray) -> None:
-    """Save one plane, or an RGB image, in the format that the suffix names."""
-    stored = image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(cv2.imencode(path.suffix, stored)[1].tobytes())
+    try:
+        path.write_bytes(encode_image(image, path.suffix))
+    except OSError:
+        if path.is_file():
+            path.unlink()  # Half a file, from a full disk, would pass for a result.
+        raise
+
+
+def _decode(path: Path) -> np.ndarray:
+    content = path.read_bytes()
+    with Image.open(BytesIO(content)) as header:
+        check_size(header.size)
+    # imread would fill the rest of a truncated JPEG with grey.
+    image = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
+    if image is None:
+        raise EOFError
+    return image
+
+
+def _load_array(path: Path) -> np.ndarray:
+    array = np.load(path, mmap_mode="r").squeeze()
+    if array.ndim != 2 or array.dtype.kind not in "buif":
+        raise UserError(f"It must hold one plane of numbers, not {array.dtype} {array.shape}.")
+    check_size(size_of(array))
+    return np.array(array, order="C")
+
+
+def _one_plane(image: np.ndarray, path: Path, meaning: str) -> np.ndarray:
+    if image.ndim == 2:
+        return image
+    if (image[..., 1:3] != image[..., :1]).any():
+        raise UserError(f"{path} holds colours, not {meaning}. Save one value a pixel.")
+    return np.ascontiguousarray(image[..., 0])
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"Cannot use {path}. {error}") from error
+    except Image.DecompressionBombError as error:
+        raise UserError(f"Cannot use {path}. The image is too large.") from error
+    except (OSError, ValueError, SyntaxError, EOFError, cv2.error) as error:
+        reason = getattr(error, "strerror", None) or "it is damaged, or is not an image"
+        raise UserError(f"Cannot read {path}: {reason}.") from error

@@ -1,0 +1,44 @@
+"""Keeps masks that a model made apart from labels that a person has corrected.
+
+`extract` writes each mask twice: to `labels/`, to be edited, and to `model_labelled/` beside it.
+While the two hold the same pixels, the frame has no ground truth.
+"""
+
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from ..errors import UserError
+from ..sensors.image_files import images_by_stem, read_labels
+
+MODEL_LABELLED = "model_labelled"
+
+log = logging.getLogger(__name__)
+
+
+def uncorrected(folder: Path, labels: Mapping[str, Path]) -> set[str]:
+    """The frames of the label folder `folder` that are still as the model made them."""
+    copies = folder.resolve().parent / MODEL_LABELLED
+    if not copies.is_dir():
+        return set()
+    names = {
+        name
+        for name, copy in images_by_stem(copies).items()
+        if name not in labels or _same_pixels(labels[name], copy)
+    }
+    advice = f"Correct them, or accept one as it is by deleting its copy in {copies}."
+    if names and names >= labels.keys():
+        raise UserError(f"All masks in {folder} are model-labelled and uncorrected. {advice}")
+    if names:
+        log.warning("Left out %d model-labelled masks in %s. %s", len(names), folder, advice)
+    return names
+
+
+def _same_pixels(labels: Path, copy: Path) -> bool:
+    original = read_labels(copy)
+    try:
+        return np.array_equal(read_labels(labels), original)
+    except UserError:
+        return False  # Reported with the other faults when the frame is read.
