@@ -8,16 +8,16 @@ from google.protobuf.message import DecodeError
 
 from ..errors import UserError
 from .card import CARD_KEY, ModelCard
+from .engine_file import is_engine_file, read_embedded_model
+from .graph import INPUTS, OUTPUTS, metadata
 
-INPUTS = ("rgb", "aux")
-"""uint8, 1 x H x W x 3 and 1 x H x W x 1. `aux` is the normalised thermal or depth plane."""
-OUTPUTS = ("labels", "confidence")
-"""uint8, 1 x h x w. They cover the whole input, at its resolution or a coarser one."""
+__all__ = ["INPUTS", "OUTPUTS", "Model", "load_model", "shipped_models"]
 
 
 @dataclass(frozen=True)
 class Model:
     path: Path
+    """An ONNX file from `export`, or an engine file from `build-engine`, which holds one."""
     card: ModelCard
 
     def graph(self) -> onnx.ModelProto:
@@ -34,14 +34,19 @@ def load_model(name_or_path: str | Path) -> Model:
     path = shipped.get(str(name_or_path)) or Path(name_or_path).expanduser()
     if not path.is_file():
         raise UserError(f"No model file at {path}. The shipped models are: {', '.join(shipped)}.")
-    metadata = {entry.key: entry.value for entry in _read_graph(path).metadata_props}
-    if CARD_KEY not in metadata:
+    card = metadata(_read_graph(path)).get(CARD_KEY)
+    if card is None:
         raise UserError(f"{path} has no model card. Make the file with `rgbt-seg export`.")
-    return Model(path, ModelCard.from_json(metadata[CARD_KEY], path))
+    return Model(path, ModelCard.from_json(card, path))
 
 
 def _read_graph(path: Path) -> onnx.ModelProto:
     try:
-        return onnx.load_model_from_string(path.read_bytes())
+        content = read_embedded_model(path) if is_engine_file(path) else path.read_bytes()
+        return onnx.load_model_from_string(content)
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from error
     except DecodeError as error:
-        raise UserError(f"{path} is damaged, or is not an ONNX model.") from error
+        raise UserError(
+            f"{path} is damaged, or is not a model from `rgbt-seg export` or `build-engine`."
+        ) from error

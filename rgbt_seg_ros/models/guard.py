@@ -1,0 +1,92 @@
+"""The guard: a made-up input and the float model's answer to it, which engines must reproduce."""
+
+import base64
+import io
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from zipfile import BadZipFile
+
+import numpy as np
+import onnx
+
+from ..errors import UserError
+from .graph import Pair, cpu_runner, metadata, set_metadata, shape_of
+
+GUARD_KEY = "rgbt_seg.guard"
+
+_TOLERANCES = {"fp32": (0.99, 1.0), "fp16": (0.95, 3.0), "int8": (0.70, 20.0)}
+"""The least agreement of labels, and the largest mean error of confidence out of 255."""
+_GRID = (120, 160)
+"""The input is stored as this many cells, and the outputs are sampled on half as many."""
+_CANDIDATES = 8
+_LEAST_SAMPLES = 30
+"""A class with fewer samples than this could vanish through rounding alone."""
+
+
+@dataclass(frozen=True)
+class Guard:
+    frame: Pair
+    labels: np.ndarray
+    confidence: np.ndarray
+
+    def fault(self, run: Callable[[np.ndarray, np.ndarray], Pair], precision: str) -> str | None:
+        """How a back end's `run` departs from the reference, or None if it is within tolerance."""
+        labels, confidence = (_resample(each, self.labels.shape) for each in run(*self.frame))
+        # Classes count equally, or "background everywhere" would pass on a mostly empty picture.
+        same = labels == self.labels
+        agreement = np.mean([same[self.labels == each].mean() for each in _classes(self.labels)])
+        error = np.abs(confidence.astype(int) - self.confidence).mean()
+        least_agreement, largest_error = _TOLERANCES[precision]
+        if agreement < least_agreement:
+            return f"{agreement:.1%} of its labels match the reference, under {least_agreement:.0%}"
+        if error > largest_error:
+            return f"its confidence is off by {error:.1f} of 255 on average, over {largest_error:g}"
+        return None
+
+
+def store_guard(graph: onnx.ModelProto) -> None:
+    """Of a few made-up inputs, keep the one that draws the most classes from the network."""
+    run, best = cpu_runner(graph), (-1, {})
+    for cells in _candidates():
+        outputs = run(*_enlarge(cells, graph))
+        labels, confidence = (_resample(o[0], (_GRID[0] // 2, _GRID[1] // 2)) for o in outputs)
+        if (count := len(_classes(labels))) > best[0]:
+            best = count, {"cells": cells, "labels": labels, "confidence": confidence}
+    packed = io.BytesIO()
+    np.savez_compressed(packed, **best[1])
+    set_metadata(graph, GUARD_KEY, base64.b64encode(packed.getvalue()).decode())
+
+
+def stored_guard(graph: onnx.ModelProto) -> Guard:
+    try:
+        stored = np.load(io.BytesIO(base64.b64decode(metadata(graph)[GUARD_KEY])))
+        return Guard(_enlarge(stored["cells"], graph), stored["labels"], stored["confidence"])
+    except (KeyError, ValueError, BadZipFile) as error:
+        raise UserError(
+            "The model has no readable reference outputs, so an engine cannot be checked. "
+            "Make the file again with `rgbt-seg export`."
+        ) from error
+
+
+def _candidates() -> Iterator[np.ndarray]:
+    """Cells x RGB and aux. They are stored, so no later library can draw them differently."""
+    from ..demo.scene import street_scene
+
+    for seed in range(_CANDIDATES):
+        scene = street_scene(seed, size=_GRID[::-1])
+        yield np.dstack([scene.rgb, scene.aux]) | 7
+
+
+def _enlarge(cells: np.ndarray, graph: onnx.ModelProto) -> Pair:
+    pixels = _resample(cells, shape_of(graph.graph.input[0])[1:3])
+    return np.ascontiguousarray(pixels[..., :3]), np.ascontiguousarray(pixels[..., 3])
+
+
+def _resample(image: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Nearest neighbour in whole numbers, which every machine computes alike."""
+    rows, columns = (np.arange(n) * old // n for n, old in zip(shape, image.shape, strict=False))
+    return image[rows][:, columns]
+
+
+def _classes(labels: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(np.bincount(labels.ravel()) >= _LEAST_SAMPLES)
