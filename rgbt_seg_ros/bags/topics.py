@@ -1,0 +1,87 @@
+"""Which of a bag's image topics is which camera."""
+
+import re
+from itertools import islice
+
+import numpy as np
+
+from ..errors import UserError
+from ..sensors.encodings import ENCODINGS
+from ..sensors.messages import stored_pixels
+from .reader import Bag
+
+TRUTH_TOPIC = "/ground_truth"
+
+# The first match counts: `aligned_depth_to_color` is depth, and `thermal/image_color` thermal.
+_ROLE_IN_NAME = {
+    "other": r"segmentation/|prediction|confidence|overlay|infra\d|disparity",
+    "truth": r"truth|(^|[/_])(labels?|gt)($|[/_])",
+    "depth": r"depth(?!ai)",
+    "thermal": r"therm|lwir|boson|lepton|(^|[/_])t?ir($|[/_])",
+    "rgb": r"rgb(?![td])|colou?r|visible",
+}
+
+
+def find_topic(bag: Bag, role: str, chosen: str | None = None) -> str:
+    """The topic of `rgb`, `thermal`, `depth` or `truth`: the user's, or the only one that fits."""
+    if chosen is not None:
+        return image_topic(bag, chosen)
+    fitting = candidates(bag, role)
+    if len(fitting) == 1:
+        return fitting[0]
+    problem = f"Several topics could be {role}" if fitting else f"No topic looks like {role}"
+    listing = _listing(bag, fitting or image_topics(bag))
+    raise UserError(f"{problem} in {bag.path}. Choose one with --{role}-topic:{listing}")
+
+
+def image_topic(bag: Bag, name: str) -> str:
+    """`name` as the bag spells it, if that topic holds images."""
+    topics = image_topics(bag)
+    for transport in ("", "/compressed", "/compressedDepth"):
+        for topic in topics:
+            if topic.strip("/") == name.strip("/") + transport:
+                return topic
+    raise UserError(f"{bag.path} has no images on {name}. It has:{_listing(bag, topics)}")
+
+
+def image_topics(bag: Bag) -> list[str]:
+    return sorted(name for name, topic in bag.topics.items() if topic.holds_images and topic.count)
+
+
+def candidates(bag: Bag, role: str) -> list[str]:
+    """The topics that could have this role, by their names and their first pictures."""
+    named = [topic for topic in image_topics(bag) if role_in_name(topic) == role]
+    if role == "truth" or (named and role != "rgb"):
+        return named
+    unnamed = [topic for topic in image_topics(bag) if role_in_name(topic) is None]
+    return sorted(named + [topic for topic in unnamed if role in _roles_by_content(bag, topic)])
+
+
+def role_in_name(topic: str) -> str | None:
+    found = (role for role, words in _ROLE_IN_NAME.items() if re.search(words, topic.lower()))
+    return next(found, None)
+
+
+def _roles_by_content(bag: Bag, topic: str) -> set[str]:
+    for record in islice(bag.records([topic]), 10):
+        try:
+            message = record.message()
+            pixels, encoding = stored_pixels(message, "rgb8")
+        except UserError:
+            continue
+        if "compressedDepth" in getattr(message, "format", ""):
+            return {"depth"}
+        if ENCODINGS[encoding].is_plane:
+            return {"thermal"} if pixels.dtype == np.uint8 else {"thermal", "depth"}
+        # Grey in three channels may be a thermal camera, or a colour camera at night.
+        return {"rgb", "thermal"} if _is_exactly_grey(pixels) else {"rgb"}
+    return set()
+
+
+def _is_exactly_grey(pixels: np.ndarray) -> bool:
+    return pixels.shape[2:] >= (3,) and bool((pixels[..., 1:3] == pixels[..., :1]).all())
+
+
+def _listing(bag: Bag, topics: list[str]) -> str:
+    lines = (f"\n  {topic} ({bag.topics[topic].count} messages)" for topic in topics)
+    return "".join(lines) or " no image topics at all."

@@ -1,0 +1,168 @@
+"""Writes ROS 2 bags: MCAP in zstd chunks, with the metadata that Humble and Jazzy both read."""
+
+import logging
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from io import BytesIO
+from pathlib import Path
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
+from rosbags.typesys import (
+    Stores,
+    TypesysError,
+    get_types_from_idl,
+    get_types_from_msg,
+    get_typestore,
+)
+from rosbags.typesys.store import Typestore
+
+from ..errors import UserError
+from .channel import IMAGE, Channel, standard_types
+from .reader import Record
+
+_ENCODINGS = {
+    ("uint8", 3): "rgb8",
+    ("uint8", 2): "mono8",
+    ("uint16", 2): "16UC1",
+    ("float32", 2): "32FC1",
+}
+_HEADER = "std_msgs/msg/Header"
+
+log = logging.getLogger(__name__)
+
+
+class _Checkpoint(NamedTuple):
+    """The writer's state between two chunks."""
+
+    offset: int
+    chunks: int
+    counts: dict[int, int]
+    end_ns: int
+
+
+class BagWriter:
+    """Whatever ends the block, a full disk included, the bag is closed and can be played."""
+
+    def __init__(self, path: Path, notes: Mapping[str, str] | None = None) -> None:
+        self._writer = Writer(path, version=8, storage_plugin=StoragePlugin.MCAP)
+        self._writer.set_compression(CompressionMode.STORAGE, CompressionFormat.ZSTD)
+        for key, value in {"written_by": "rgbt-seg", **(notes or {})}.items():
+            self._writer.set_custom_data(key, value)
+        self._writer.open()
+        self._storage = cast(Any, self._writer.storage)
+        self._connections: dict[tuple[str, str], tuple[Any, Typestore]] = {}
+        self._checkpoints = [_Checkpoint(self._storage.bio.tell(), 0, {}, 0)]
+        self._is_torn = False
+
+    def write_image(
+        self,
+        topic: str,
+        image: np.ndarray,
+        stamp_ns: int,
+        frame_id: str = "camera",
+        log_time_ns: int | None = None,
+    ) -> None:
+        """RGB or one plane. It counts as recorded at its stamp, unless `log_time_ns` is given."""
+        message = image_message(image, stamp_ns, frame_id)
+        self.write(topic, message, stamp_ns if log_time_ns is None else log_time_ns)
+
+    def write(self, topic: str, message: Any, log_time_ns: int) -> None:
+        """A message of one of rosbags' standard types."""
+        connection, types = self._connection(Channel(topic, message.__msgtype__, False), True)
+        self._write(connection, log_time_ns, types.serialize_cdr(message, message.__msgtype__))
+
+    def copy(self, record: Record) -> None:
+        """A message of any type from another bag."""
+        channel, data = record.channel, record.serialised()
+        connection, types = self._connection(channel, False)
+        converted = types.ros1_to_cdr(data, channel.msgtype) if channel.is_ros1 else data
+        self._write(connection, record.log_time_ns, converted)
+
+    def __enter__(self) -> "BagWriter":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """On a full disk, gives up its last chunks to make room for the index, and then raises."""
+        failure = None
+        while True:
+            try:
+                if self._is_torn:
+                    self._rewind()
+                self._writer.close()
+                break
+            except OSError as error:
+                if not self._checkpoints:
+                    raise
+                failure, self._is_torn = error, True
+        if failure:
+            raise failure
+
+    def _connection(self, channel: Channel, is_standard: bool) -> tuple[Any, Typestore]:
+        key = channel.topic, channel.msgtype
+        if key not in self._connections:
+            types = standard_types() if is_standard else _types_of(channel)
+            connection = self._writer.add_connection(
+                *key, typestore=types, offered_qos_profiles=channel.qos
+            )
+            self._connections[key] = connection, types
+        return self._connections[key]
+
+    def _write(self, connection: Any, log_time_ns: int, data: bytes | memoryview) -> None:
+        writer, storage = self._writer, self._storage
+        self._is_torn = True
+        writer.write(connection, log_time_ns, data)
+        if len(storage.chunks) > self._checkpoints[-1].chunks:
+            storage.bio.flush()
+            state = storage.bio.tell(), len(storage.chunks), dict(writer.counts)
+            self._checkpoints.append(_Checkpoint(*state, writer.max_timestamp))
+        self._is_torn = False
+
+    def _rewind(self) -> None:
+        """rosbags cannot close a bag after a failed write, so this resets its state by hand."""
+        writer, storage, checkpoint = self._writer, self._storage, self._checkpoints.pop()
+        with suppress(OSError):
+            storage.bio.close()
+        os.truncate(storage.path, checkpoint.offset)
+        storage.bio, storage.chunk.bio = storage.path.open("ab"), BytesIO()
+        del storage.chunks[checkpoint.chunks :]
+        writer.counts = {number: checkpoint.counts.get(number, 0) for number in writer.counts}
+        storage.channel_stats = dict(writer.counts)
+        writer.max_timestamp = storage.message_end_time = checkpoint.end_ns
+        writer.storage = storage
+
+
+def image_message(image: np.ndarray, stamp_ns: int, frame_id: str) -> Any:
+    types: Any = standard_types().types
+    stamp = types["builtin_interfaces/msg/Time"](*divmod(stamp_ns, 1_000_000_000))
+    data = np.ascontiguousarray(image).view(np.uint8).ravel()
+    height, width = image.shape[:2]
+    encoding = _ENCODINGS[image.dtype.name, image.ndim]
+    header = types[_HEADER](stamp, frame_id)
+    return types[IMAGE](header, height, width, encoding, 0, data.size // height, data)
+
+
+def _types_of(channel: Channel) -> Typestore:
+    """The ROS 2 definition of a channel's type."""
+    standard, definition = standard_types(), channel.definition
+    # ROS 1 spells some sensor fields in capitals, but lays them out alike.
+    same_as_standard = not definition or (channel.is_ros1 and channel.msgtype.startswith("sensor_"))
+    if same_as_standard and channel.msgtype in standard.fielddefs:
+        return standard
+    if not definition:
+        log.warning("The bag does not define %s, so viewers cannot show it.", channel.msgtype)
+    types = get_typestore(Stores.EMPTY)
+    try:
+        parts = definition.split("=" * 80 + "\nIDL: ")[1:]
+        found = {} if parts else get_types_from_msg(definition, channel.msgtype)
+        for part in parts:
+            found |= get_types_from_idl(part.partition("\n")[2])
+        types.register(found | {_HEADER: standard.fielddefs[_HEADER]})
+    except TypesysError as error:
+        raise UserError(f"Cannot copy {channel.topic}: its type's definition is faulty.") from error
+    return types
