@@ -22,6 +22,7 @@ from rosbags.typesys.store import Typestore
 from ..errors import UserError
 from .channel import IMAGE, Channel, standard_types
 from .reader import Record
+from .storage import is_storage
 
 _ENCODINGS = {
     ("uint8", 3): "rgb8",
@@ -135,6 +136,14 @@ class BagWriter:
         storage.channel_stats = dict(writer.counts)
         writer.max_timestamp = storage.message_end_time = checkpoint.end_ns
         writer.storage = storage
+
+
+def refuse_unless_bag(path: Path) -> None:
+    """Even when asked to overwrite, nothing but a ROS 2 bag's own files is deleted."""
+    if path.exists() and not (
+        path.is_dir() and all(is_storage(f) or f.name == "metadata.yaml" for f in path.iterdir())
+    ):
+        raise UserError(f"{path} is not a ROS 2 bag's folder, so it will not be replaced.")
 
 
 def image_message(image: np.ndarray, stamp_ns: int, frame_id: str) -> Any:

@@ -1,8 +1,9 @@
 """What every dataset layout is read into."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,10 @@ import numpy as np
 from ..errors import UserError, many_problems, unknown_name
 from ..models.card import NO_LABEL, Modality, Palette
 from ..sensors.geometry import same_aspect, size_of, size_text
+
+
+class FaultyFrame(UserError):
+    """What is wrong with one frame's files, one fault a line."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,15 @@ class Dataset:
             raise UserError(f"{self.root} needs a `val` split, or two `train` frames to make one.")
         held_out = max(1, len(train) // 10)
         return train[:-held_out], train[-held_out:]
+
+    @contextmanager
+    def reporting_all_faults(self, samples: Sequence[Sample]) -> Iterator[None]:
+        """If the block stops at a faulty frame, the error lists the other faulty frames too."""
+        try:
+            yield
+        except FaultyFrame:
+            self.count_pixels(samples)
+            raise
 
     def count_pixels(self, samples: Sequence[Sample]) -> np.ndarray:
         """Samples x classes. Reads every file, and reports all faults together."""
@@ -110,5 +124,5 @@ def checked(frame: Frame, class_count: int, sources: Sequence[object]) -> Frame:
             f"{class_count - 1}, and {NO_LABEL} marks pixels to ignore."
         )
     if problems:
-        raise UserError("\n".join(problems))
+        raise FaultyFrame("\n".join(problems))
     return frame

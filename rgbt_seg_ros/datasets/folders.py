@@ -17,7 +17,7 @@ from ..sensors.image_files import (
     read_rgb,
     read_thermal,
 )
-from .dataset import Dataset, Frame, Sample, checked
+from .dataset import Dataset, FaultyFrame, Frame, Sample, checked
 from .model_labelled import uncorrected
 
 Reader = Callable[[Path], np.ndarray]
@@ -101,7 +101,7 @@ class FolderLayout:
             except UserError as error:
                 problems.append(str(error))
         if problems:
-            raise UserError("\n".join(dict.fromkeys(problems)))
+            raise FaultyFrame("\n".join(dict.fromkeys(problems)))
         return checked(Frame(*images), len(self.classes), paths)
 
 
