@@ -1,5 +1,6 @@
 """MobileNetV2 at output stride 16 (section III-A)."""
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -35,10 +36,17 @@ class DilatedDepthwise(nn.Conv2d):
 
 
 class Encoder(nn.Module):
-    """Three channels to F1..F5, at strides 4, 8, 16, 16 and 16."""
+    """Pixels to F1..F5, at strides 4, 8, 16, 16 and 16. A grey image is fed three times."""
 
-    def __init__(self, name: str, pretrained: bool) -> None:
+    mean: Tensor
+    std: Tensor
+
+    def __init__(
+        self, name: str, pretrained: bool, mean: tuple[float, ...], std: tuple[float, ...]
+    ) -> None:
         super().__init__()
+        self.register_buffer("mean", torch.tensor(mean).view(1, 3, 1, 1), persistent=False)
+        self.register_buffer("std", torch.tensor(std).view(1, 3, 1, 1), persistent=False)
         if not name.startswith("mobilenetv2"):
             raise UserError(f"CAINet needs a MobileNetV2, such as mobilenetv2_100, not '{name}'.")
         backbone = create_backbone(name, pretrained)
@@ -49,8 +57,10 @@ class Encoder(nn.Module):
             for block in backbone.blocks[number]:
                 block.conv_dw = DilatedDepthwise(block.conv_dw, dilation)
 
-    def forward(self, image: Tensor) -> list[Tensor]:
-        levels = [self.stem(image)]
+    def forward(self, pixels: Tensor) -> list[Tensor]:
+        # In the authors' order of operations: `Standardise` rounds otherwise, and their GCM's hard
+        # softmax magnifies that past 1e-4 in the logits.
+        levels = [self.stem((pixels / 255 - self.mean) / self.std)]
         for stage in self.stages:
             levels.append(stage(levels[-1]))
         return levels[1:]

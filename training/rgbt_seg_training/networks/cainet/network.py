@@ -12,7 +12,7 @@ from rgbt_seg_ros.models.card import has_background
 from ...losses import Criterion
 from ..aspp import ASPP
 from ..base import Network, NetworkSpec
-from ..layers import IMAGENET_MEAN, IMAGENET_STD, Standardise, conv_bn_relu
+from ..layers import IMAGENET_MEAN, IMAGENET_STD, conv_bn_relu
 from . import targets
 from .arlm import ARLM, conv_bn_relu6
 from .cacr import CACR, ReleasedCACR
@@ -49,10 +49,8 @@ class CAINet(Network):
         super().__init__(spec, options, pretrained)
         self.supervision = _usable_supervision(options, spec.classes)
         classes = len(spec.classes)
-        self.standardise_rgb = Standardise(IMAGENET_MEAN, IMAGENET_STD)
-        self.standardise_aux = Standardise((0.449,) * 3, (0.226,) * 3)
-        self.rgb_encoder = Encoder(spec.backbone, pretrained)
-        self.aux_encoder = Encoder(spec.backbone, pretrained)
+        self.rgb_encoder = Encoder(spec.backbone, pretrained, IMAGENET_MEAN, IMAGENET_STD)
+        self.aux_encoder = Encoder(spec.backbone, pretrained, (0.449,) * 3, (0.226,) * 3)
         channels = self.rgb_encoder.channels
         self.rgb_decoder = _decoder(channels[-1], classes)
         self.aux_decoder = _decoder(channels[-1], classes)
@@ -119,9 +117,7 @@ class CAINet(Network):
 
     def _encode(self, rgb: Tensor, aux: Tensor) -> list[tuple[Tensor, Tensor]]:
         """The two sensors' F5 to F1."""
-        rgb_levels = self.rgb_encoder(self.standardise_rgb(rgb))
-        aux_levels = self.aux_encoder(self.standardise_aux(aux))
-        return list(zip(rgb_levels, aux_levels, strict=True))[::-1]
+        return list(zip(self.rgb_encoder(rgb), self.aux_encoder(aux), strict=True))[::-1]
 
     def _interact(self, levels: list[tuple[Tensor, Tensor]]) -> tuple[list[Tensor], Tensor]:
         """CR5 to CR3, and G."""
