@@ -1,0 +1,15 @@
+"""Two streams of messages to masks, for the node and bag replay alike. No ROS, and no clock."""
+
+from .pipeline import Pipeline, Result, open_segmenter
+from .selector import Selector, stamp_ns_of
+from .settings import Settings, load_settings
+
+__all__ = [
+    "Pipeline",
+    "Result",
+    "Selector",
+    "Settings",
+    "load_settings",
+    "open_segmenter",
+    "stamp_ns_of",
+]
