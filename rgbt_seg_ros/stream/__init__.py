@@ -1,6 +1,6 @@
 """Two streams of messages to masks, for the node and bag replay alike. No ROS, and no clock."""
 
-from .pipeline import Pipeline, Result, open_segmenter
+from .pipeline import Pipeline, Result, Views, open_segmenter
 from .selector import Selector, stamp_ns_of
 from .settings import Settings, load_settings
 
@@ -9,6 +9,7 @@ __all__ = [
     "Result",
     "Selector",
     "Settings",
+    "Views",
     "load_settings",
     "open_segmenter",
     "stamp_ns_of",

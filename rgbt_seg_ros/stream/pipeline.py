@@ -1,9 +1,7 @@
 """From messages to pairs, and from a pair to a mask with its status."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
-
-import numpy as np
 
 from ..errors import UserError
 from ..pairing import OTHER, Frame, Pair, Sensor
@@ -14,6 +12,17 @@ from .health import Level, Problem, stream_problems
 from .pictures import Camera, Picture
 from .selector import Selector
 from .settings import Settings
+
+
+@dataclass(frozen=True, eq=False)
+class Views:
+    """A pair's trusted pictures, and the RGB camera's geometry."""
+
+    pair: Pair
+    rgb: Picture | None
+    aux: Picture | None
+    size: Size
+    frame_id: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,15 +97,32 @@ class Pipeline:
 
     def process(self, pair: Pair) -> Result | None:
         """The pair's mask, or None if it can give none that deserves trust."""
+        views = self.look(pair)
+        return self.segment(views) if views else None
+
+    def look(self, pair: Pair) -> Views | None:
+        """The first half of `process`: decoding, and all that later pairs depend on."""
         pictures = self._pictures(pair)
+        if len(pictures) < (1 if self.segmenter.card.single_sensor else 2):
+            return None
+        if not self._rgb_geometry and (last_rgb := self.selector.pairer.tracks["rgb"].newest):
+            self._picture("rgb", last_rgb)
+        if not self._rgb_geometry:
+            return None
+        return Views(pair, pictures.get("rgb"), pictures.get("aux"), *self._rgb_geometry)
+
+    def segment(self, views: Views) -> Result | None:
+        """The second half of `process`. Images that cannot be fused leave RGB on its own."""
         try:
-            result = self._segment(pair, pictures) if pictures else None
+            result, self.refusal = self._result(views), None
         except UserError as error:
             self.refusal = str(error)
-            return None
-        if result:
-            self.fused += result.fused
-            self.single_sensor += not result.fused
+            try:
+                result = self._result(replace(views, aux=None))
+            except UserError:
+                return None
+        self.fused += result.fused
+        self.single_sensor += not result.fused
         return result
 
     def problems(self, now_ns: int) -> list[Problem]:
@@ -113,9 +139,9 @@ class Pipeline:
     def _pictures(self, pair: Pair) -> dict[Sensor, Picture]:
         """The pictures to use. None at all if a message is broken and its sensor is well."""
         frames: dict[Sensor, Frame | None] = {"rgb": pair.rgb, "aux": pair.aux}
-        seen = {s: self._look(s, frame) for s, frame in frames.items() if frame}
+        seen = {s: self._picture(s, frame) for s, frame in frames.items() if frame}
         if pair.probe:
-            self._look("aux" if pair.rgb else "rgb", pair.probe)
+            self._picture("aux" if pair.rgb else "rgb", pair.probe)
         faulty = [sensor for sensor in OTHER if self.cameras[sensor].fault]
         self.selector.distrusted = faulty[0] if len(faulty) == 1 else None
         if any(picture is None and s not in faulty for s, picture in seen.items()):
@@ -123,48 +149,33 @@ class Pipeline:
         showing = {s: picture for s, picture in seen.items() if picture and not picture.blank}
         return {s: picture for s, picture in showing.items() if s not in faulty} or showing
 
-    def _look(self, sensor: Sensor, frame: Frame) -> Picture | None:
+    def _picture(self, sensor: Sensor, frame: Frame) -> Picture | None:
         picture = self.cameras[sensor].look(frame)
         if picture and sensor == "rgb":
             self._rgb_geometry = size_of(picture.pixels), frame.message.header.frame_id
             self._exposure = picture.exposure
         return picture
 
-    def _segment(self, pair: Pair, pictures: dict[Sensor, Picture]) -> Result | None:
-        rgb, aux = pictures.get("rgb"), pictures.get("aux")
-        if not (rgb and aux) and not self.segmenter.card.single_sensor:
-            return None
-        if not self._rgb_geometry and (last_rgb := self.selector.pairer.tracks["rgb"].newest):
-            self._look("rgb", last_rgb)
-        if not self._rgb_geometry:
-            return None
-        size, frame_id = self._rgb_geometry
-        try:
-            segmentation = self._run(rgb, aux, size)
-            self.refusal = None if aux or not pair.aux else self.refusal
-        except UserError as error:
-            if not (rgb and aux and self.segmenter.card.single_sensor):
-                raise
-            self.refusal, aux = str(error), None
-            segmentation = self._run(rgb, None, size)
-
-        used = [frame for frame, picture in ((pair.rgb, rgb), (pair.aux, aux)) if frame and picture]
-        blind = rgb and not aux and rgb.exposure
+    def _result(self, views: Views) -> Result:
+        rgb, aux = views.rgb, views.aux
+        used = [
+            (camera.kind, frame, picture)
+            for camera, frame, picture in (
+                (self.cameras["rgb"], views.pair.rgb, rgb),
+                (self.cameras["aux"], views.pair.aux, aux),
+            )
+            if frame and picture
+        ]
+        images = {kind: picture.pixels for kind, _, picture in used}
+        stamps_ns = [frame.stamp_ns for _, frame, _ in used]
+        alone = Level.ERROR if rgb and rgb.exposure else Level.WARN
         return Result(
-            segmentation,
-            used[0].stamp_ns,
-            frame_id,
-            tuple(c.kind for c, p in zip(self.cameras.values(), (rgb, aux), strict=True) if p),
-            used[1].stamp_ns - used[0].stamp_ns if len(used) == 2 else None,
-            min(frame.arrival_ns for frame in used),
-            Level.OK if rgb and aux else Level.ERROR if blind else Level.WARN,
-            aux,
+            self.segmenter(**images, gain=aux.gain if aux else None, size=views.size),
+            stamp_ns=stamps_ns[0],
+            frame_id=views.frame_id,
+            sensors=tuple(images),
+            skew_ns=stamps_ns[1] - stamps_ns[0] if rgb and aux else None,
+            arrival_ns=min(frame.arrival_ns for _, frame, _ in used),
+            level=Level.OK if rgb and aux else alone,
+            aux=aux,
         )
-
-    def _run(self, rgb: Picture | None, aux: Picture | None, size: Size) -> Segmentation:
-        images: dict[str, np.ndarray] = {
-            camera.kind: picture.pixels
-            for camera, picture in zip(self.cameras.values(), (rgb, aux), strict=True)
-            if picture
-        }
-        return self.segmenter(**images, gain=aux.gain if aux else None, size=size)
