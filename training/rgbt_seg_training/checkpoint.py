@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors.torch import save
 
 from rgbt_seg_ros.errors import UserError
 from rgbt_seg_ros.files import atomic_path
@@ -27,11 +27,15 @@ class Checkpoint:
     network: Network
     card: ModelCard
 
-    def save(self, path: Path) -> None:
-        weights = {k: v.cpu().contiguous() for k, v in self.network.state_dict().items()}
+    def save(self, path: Path, compact: bool = False) -> None:
+        """`compact` halves the file by rounding the filters to fp16."""
+        weights = {
+            name: (values.half() if compact and values.ndim > 1 else values).cpu().contiguous()
+            for name, values in self.network.state_dict().items()
+        }
         metadata = {CARD_KEY: self.card.to_json(), _SPEC_KEY: json.dumps(asdict(self.network.spec))}
         with atomic_path(path) as draft:
-            save_file(weights, draft, metadata)
+            draft.write_bytes(save(weights, metadata))
 
 
 def load_checkpoint(source: str | Path) -> Checkpoint:

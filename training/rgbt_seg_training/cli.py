@@ -11,7 +11,10 @@ from rgbt_seg_ros.cli import options
 from rgbt_seg_ros.errors import UserError
 from rgbt_seg_ros.files import refuse_overwrite
 
+from . import import_cli
+
 commands = Typer()
+commands.add_typer(import_cli.commands)
 
 
 @contextmanager
@@ -53,11 +56,15 @@ def export(
     score: Annotated[
         str | None, Option(help="Score the file on this split, and note that in its card.")
     ] = None,
+    checkpoint: Annotated[
+        Path | None, Option(help="Also write a half-size safetensors file to fine-tune from.")
+    ] = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write a trained network as one ONNX file, checked against its checkpoint."""
-    refuse_overwrite(out, overwrite)
+    for path in filter(None, (out, checkpoint)):
+        refuse_overwrite(path, overwrite)
     with training_extra():
         from .export import export_run, parse_size
 
-    export_run(run, out, parse_size(size) if size else None, data, score)
+    export_run(run, out, parse_size(size) if size else None, data, score, checkpoint)

@@ -18,12 +18,15 @@ from torch.nn import functional
 from rgbt_seg_ros.backends.onnxruntime import OnnxRuntimeBackend
 from rgbt_seg_ros.datasets import Dataset, open_dataset
 from rgbt_seg_ros.errors import UserError
+from rgbt_seg_ros.evaluation.evaluate import evaluate
+from rgbt_seg_ros.evaluation.tally import Contender, Tally
 from rgbt_seg_ros.files import atomic_path
 from rgbt_seg_ros.models.card import CARD_KEY, ModelCard
 from rgbt_seg_ros.models.finish import finish_model
 from rgbt_seg_ros.models.graph import INPUTS, OUTPUTS, Pair, set_metadata
 from rgbt_seg_ros.models.guard import stored_guard
 from rgbt_seg_ros.models.model import load_model
+from rgbt_seg_ros.segmenter import Segmenter
 from rgbt_seg_ros.sensors.inputs import Preprocessor
 
 from .checkpoint import load_checkpoint
@@ -80,6 +83,7 @@ def export_run(
     size: tuple[int, int] | None = None,
     data: Path | None = None,
     score_split: str | None = None,
+    checkpoint_out: Path | None = None,
 ) -> None:
     checkpoint = load_checkpoint(source)
     card = checkpoint.card
@@ -99,9 +103,11 @@ def export_run(
         onnx.save(graph, draft, "protobuf")
         _check(checkpoint.network, draft, [stored_guard(graph).frame, *frames[:2]])
         if dataset and score_split:
-            scores = card.scores | _score(draft, dataset, score_split)
-            set_metadata(graph, CARD_KEY, replace(card, scores=scores).to_json())
+            card = replace(card, scores=card.scores | _score(draft, dataset, score_split))
+            set_metadata(graph, CARD_KEY, card.to_json())
             onnx.save(graph, draft, "protobuf")
+    if checkpoint_out:
+        replace(checkpoint, card=card).save(checkpoint_out, compact=True)
     logger.info("Wrote %s, which agrees with its checkpoint.", out)
 
 
@@ -141,4 +147,10 @@ def _check(network: Network, path: Path, frames: Sequence[Pair]) -> None:
 
 
 def _score(path: Path, dataset: Dataset, split: str) -> dict[str, float]:
-    return {}
+    samples, card = dataset.samples(split), load_model(path).card
+    with Segmenter(path) as segmenter:
+        contenders = [Contender(card.name, segmenter)]
+        tally = Tally(contenders, dataset.classes, dataset.palette, dataset.modality, False)
+        for _ in evaluate(dataset, samples, tally):
+            pass
+    return {f"{split}_miou": round(tally.standings[0].matrix.scores().miou, 2)}

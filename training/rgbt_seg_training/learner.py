@@ -93,9 +93,9 @@ class Learner(LightningModule):
             for (in_encoder, decays), parameters in groups.items()
         ]
         optimizer = {
-            "adamw": lambda: torch.optim.AdamW(settings, foreach=True),
-            "adam": lambda: torch.optim.Adam(settings, foreach=True),
-            "sgd": lambda: torch.optim.SGD(settings, momentum=0.9, foreach=True),
+            "adamw": lambda: torch.optim.AdamW(settings, fused=True),
+            "adam": lambda: torch.optim.Adam(settings, fused=True),
+            "sgd": lambda: torch.optim.SGD(settings, momentum=0.9, fused=True),
         }[recipe.optimizer]()
         rates = torch.optim.lr_scheduler.LambdaLR(optimizer, self.schedule.rate)
         return [optimizer], [{"scheduler": rates, "interval": "step"}]

@@ -16,6 +16,7 @@ from .losses import LossWeights
 from .settings import parse_settings
 
 Share = Annotated[float, Field(ge=0, le=1)]
+Stages = Annotated[dict[str, PositiveFloat], Field(min_length=1)]
 Side = Annotated[int, Field(ge=32, le=8192)]
 
 
@@ -48,7 +49,7 @@ class Recipe:
 
     epochs: PositiveFloat = 100
     max_steps: PositiveInt | None = None
-    stages: dict[str, PositiveFloat] = field(default_factory=lambda: {"all": 1.0})
+    stages: Stages = field(default_factory=lambda: {"all": 1.0})
     batch_size: PositiveInt = 8
     optimizer: Literal["adamw", "adam", "sgd"] = "adamw"
     learning_rate: NonNegativeFloat = 1e-3

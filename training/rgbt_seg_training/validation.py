@@ -40,7 +40,7 @@ def predict_labels(network: Network, frame: Frame) -> np.ndarray:
 
 
 class Validation(Callback):
-    """With no samples, the newest weights count as the best."""
+    """With no samples, and before the last stage, the newest weights count as the best."""
 
     def __init__(self, samples: Sequence[Sample], card: ModelCard, run: Path) -> None:
         self.samples, self.card, self.run = samples, card, run
@@ -58,7 +58,7 @@ class Validation(Callback):
             return
         if not all(weights.isfinite().all() for weights in learner.averaged.parameters()):
             raise UserError(f"Training diverged by step {step}. Lower learning_rate.")
-        if self.samples:
+        if self.samples and learner.schedule.in_last_stage(step - 1):
             scores = self._score(trainer, learner)
             learner.log_dict({"val/miou": scores.miou}, prog_bar=True)
             learner.log_dict({f"iou/{k}": v for k, v in scores.iou.items() if v is not None})
@@ -67,7 +67,7 @@ class Validation(Callback):
             if scores.miou > self.best_miou:
                 self.best_miou, self.rounds_since_best = scores.miou, 0
                 self._save_best(trainer, learner, {"val_miou": round(scores.miou, 2)})
-            elif learner.schedule.in_last_stage(step):
+            else:
                 self.rounds_since_best += 1
             trainer.should_stop |= self.rounds_since_best == recipe.patience
         else:

@@ -10,6 +10,7 @@ from torch.nn import functional
 from rgbt_seg_ros.errors import UserError, unknown_name
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+STRIDES = (4, 8, 16, 32)
 
 
 class Standardise(nn.Module):
@@ -48,3 +49,24 @@ def create_backbone(name: str, pretrained: bool, **settings: Any) -> Any:
     except (OSError, RuntimeError) as error:
         advice = " To train without its pretrained weights, pass pretrained=false."
         raise UserError(f"Cannot load '{name}': {error}{advice if pretrained else ''}") from error
+
+
+def backbone_stages(name: str, pretrained: bool, inputs: int) -> tuple[nn.Sequential, list[int]]:
+    """A backbone cut where it reaches each of `STRIDES`, and the channels there."""
+    backbone = create_backbone(name, pretrained, in_chans=inputs)
+    taps = {tap["reduction"]: tap for tap in backbone.feature_info}
+    layers: dict[str, nn.Module] = {}
+    for child_name, child in backbone.named_children():
+        if child_name == "blocks":
+            layers |= {f"blocks_{index}": block for index, block in enumerate(child)}
+        else:
+            layers[child_name] = child
+    try:
+        ends = [list(layers).index(taps[s]["module"].replace(".", "_")) + 1 for s in STRIDES]
+    except (KeyError, ValueError) as error:
+        raise UserError(
+            f"'{name}' cannot be cut at strides {STRIDES}. Use a MobileNet, EfficientNet or ResNet."
+        ) from error
+    chain = list(layers.values())
+    stages = (nn.Sequential(*chain[a:b]) for a, b in zip([0, *ends], ends, strict=False))
+    return nn.Sequential(*stages), [taps[stride]["num_chs"] for stride in STRIDES]

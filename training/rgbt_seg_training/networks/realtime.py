@@ -4,20 +4,17 @@ from dataclasses import dataclass
 
 from torch import Tensor, nn
 
-from rgbt_seg_ros.errors import UserError
-
 from ..losses import Criterion
 from .base import Network, NetworkSpec
 from .layers import (
     IMAGENET_MEAN,
     IMAGENET_STD,
+    STRIDES,
     Standardise,
+    backbone_stages,
     conv_bn_relu,
-    create_backbone,
     resize_like,
 )
-
-STRIDES = (4, 8, 16, 32)
 
 
 @dataclass(frozen=True)
@@ -35,8 +32,8 @@ class RealtimeNet(Network):
         super().__init__(spec, options, pretrained)
         self.standardise_rgb = Standardise(IMAGENET_MEAN, IMAGENET_STD)
         self.standardise_aux = Standardise((0.4,), (0.2,))
-        self.rgb_encoder, channels = _stages(spec.backbone, pretrained, 3)
-        self.aux_encoder = _stages(spec.backbone, pretrained, 1)[0][:2]
+        self.rgb_encoder, channels = backbone_stages(spec.backbone, pretrained, 3)
+        self.aux_encoder = backbone_stages(spec.backbone, pretrained, 1)[0][:2]
         widths = options.widths
         self.lateral = nn.ModuleList(map(conv_bn_relu, channels, widths))
         # Each level is refined at its own stride and leaves with the next finer level's width.
@@ -81,24 +78,3 @@ class RealtimeNet(Network):
             for layer in encoder.modules():
                 if isinstance(layer, nn.Conv2d) and layer.groups > 1 and layer.kernel_size[0] > 3:
                     layer.requires_grad_(False)
-
-
-def _stages(name: str, pretrained: bool, inputs: int) -> tuple[nn.Sequential, list[int]]:
-    """A backbone cut where it reaches each of `STRIDES`, and the channels there."""
-    backbone = create_backbone(name, pretrained, in_chans=inputs)
-    taps = {tap["reduction"]: tap for tap in backbone.feature_info}
-    layers: dict[str, nn.Module] = {}
-    for child_name, child in backbone.named_children():
-        if child_name == "blocks":
-            layers |= {f"blocks_{index}": block for index, block in enumerate(child)}
-        else:
-            layers[child_name] = child
-    try:
-        ends = [list(layers).index(taps[s]["module"].replace(".", "_")) + 1 for s in STRIDES]
-    except (KeyError, ValueError) as error:
-        raise UserError(
-            f"'{name}' cannot be cut at strides {STRIDES}. Use a MobileNet, EfficientNet or ResNet."
-        ) from error
-    chain = list(layers.values())
-    stages = (nn.Sequential(*chain[a:b]) for a, b in zip([0, *ends], ends, strict=False))
-    return nn.Sequential(*stages), [taps[stride]["num_chs"] for stride in STRIDES]

@@ -1,6 +1,6 @@
 # The shipped RGB-depth model.
 network: realtime
-backbone: mobilenetv4_conv_small.e2400_r224_in1k
+backbone: mobilenetv3_large_100.ra_in1k
 modality: depth
 options: {widths: [48, 64, 96, 128]}
 input_size: [384, 288]

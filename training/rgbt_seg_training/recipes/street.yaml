@@ -5,7 +5,7 @@ modality: thermal
 input_size: [640, 480]
 crop_size: [320, 256]
 
-max_steps: 20000
+max_steps: 16000
 batch_size: 8
 learning_rate: 0.002
 encoder_rate: 0.4

@@ -9,8 +9,14 @@ from torch import Tensor, nn
 
 from ..aspp import ASPP
 from ..base import Network, NetworkSpec
-from ..layers import IMAGENET_MEAN, IMAGENET_STD, Standardise, conv_bn_relu, resize_like
-from ..realtime import _stages as backbone_stages
+from ..layers import (
+    IMAGENET_MEAN,
+    IMAGENET_STD,
+    Standardise,
+    backbone_stages,
+    conv_bn_relu,
+    resize_like,
+)
 from .afcfm import AFCFM
 from .bfem import BFEM
 from .dfem import DFEM

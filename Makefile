@@ -1,0 +1,39 @@
+# `make demo` and `make test` create .venv and install what they need, at the locked versions.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+
+# A sourced ROS brings its own rclpy, and the wheels must never be installed over it.
+ifdef ROS_DISTRO
+VENV_FLAGS := --system-site-packages
+RUNTIME := .
+else
+RUNTIME := '.[ros]'
+endif
+
+.PHONY: demo test lock
+
+demo: .venv/runtime-installed
+	$(BIN)/rgbt-seg demo $(if $(DATA),--data "$(DATA)") $(if $(OUT),--out "$(OUT)")
+
+test: .venv/dev-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/python -m pytest
+
+# Needs uv. Keeps the pins that still fit; delete constraints.txt first to upgrade them all.
+lock:
+	uv pip compile setup.py --all-extras --universal --python-version 3.10 --quiet \
+		--no-header --no-annotate --output-file constraints.txt
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV_FLAGS) .venv
+
+.venv/runtime-installed: setup.py constraints.txt | $(BIN)/python
+	$(INSTALL) $(RUNTIME)
+	touch $@
+
+.venv/dev-installed: .venv/runtime-installed
+	$(INSTALL) '.[train,tensorrt,dev]'
+	touch $@
