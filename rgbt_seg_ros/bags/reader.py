@@ -170,9 +170,5 @@ def open_bag(path: Path | str) -> Iterator[Bag]:
         yield Bag(path, Path(scratch))
 
 
-def stamp_ns(message: Any) -> int:
-    return message.header.stamp.sec * 1_000_000_000 + message.header.stamp.nanosec
-
-
 def _natural_order(name: str) -> str:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)

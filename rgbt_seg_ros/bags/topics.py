@@ -29,9 +29,13 @@ def find_topic(bag: Bag, role: str, chosen: str | None = None) -> str:
     fitting = candidates(bag, role)
     if len(fitting) == 1:
         return fitting[0]
+    raise no_single_topic(bag, role, fitting)
+
+
+def no_single_topic(bag: Bag, role: str, fitting: list[str]) -> UserError:
     problem = f"Several topics could be {role}" if fitting else f"No topic looks like {role}"
     listing = _listing(bag, fitting or image_topics(bag))
-    raise UserError(f"{problem} in {bag.path}. Choose one with --{role}-topic:{listing}")
+    return UserError(f"{problem} in {bag.path}. Choose one with --{role}-topic:{listing}")
 
 
 def image_topic(bag: Bag, name: str) -> str:

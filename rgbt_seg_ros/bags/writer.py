@@ -2,8 +2,8 @@
 
 import logging
 import os
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from io import BytesIO
 from pathlib import Path
 from typing import Any, NamedTuple, cast
@@ -82,6 +82,11 @@ class BagWriter:
         converted = types.ros1_to_cdr(data, channel.msgtype) if channel.is_ros1 else data
         self._write(connection, record.log_time_ns, converted)
 
+    def end_chunk(self) -> None:
+        if self._storage.chunk.bio.tell():
+            with self._writing():
+                self._storage.close_chunk()
+
     def __enter__(self) -> "BagWriter":
         return self
 
@@ -115,9 +120,15 @@ class BagWriter:
         return self._connections[key]
 
     def _write(self, connection: Any, log_time_ns: int, data: bytes | memoryview) -> None:
+        with self._writing():
+            self._writer.write(connection, log_time_ns, data)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        """The file is torn if the block fails, and has a new checkpoint if it ended a chunk."""
         writer, storage = self._writer, self._storage
         self._is_torn = True
-        writer.write(connection, log_time_ns, data)
+        yield
         if len(storage.chunks) > self._checkpoints[-1].chunks:
             storage.bio.flush()
             state = storage.bio.tell(), len(storage.chunks), dict(writer.counts)

@@ -1,5 +1,6 @@
 """`rgbt-seg evaluate`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -42,6 +43,7 @@ def evaluate(
     from ..evaluation.summary import parse_thresholds, summarise
     from ..evaluation.tally import Contender, Tally
     from ..files import refuse_overwrite
+    from ..segmenter import Segmenter
 
     if predictions and (model or sensors != "both"):
         raise UserError("--predictions runs no model, so it goes without --model and --sensors.")
@@ -53,7 +55,8 @@ def evaluate(
     samples = dataset.samples(split)
     thresholds = parse_thresholds(min_miou, min_iou or [], dataset.classes)
     models = [] if predictions else model or [scoring.DEFAULT_MODELS[dataset.modality]]
-    with scoring.open_contenders(models, dataset.modality, backend, precision=precision) as running:
+    open_model = partial(Segmenter, backend=backend, precision=precision)
+    with scoring.open_contenders(models, dataset.modality, open_model) as running:
         contenders = [Contender(predictions.resolve().name)] if predictions else running
         tally = Tally(contenders, dataset.classes, dataset.palette, dataset.modality, bool(report))
         steps = run(dataset, samples, tally, sensors, predictions)

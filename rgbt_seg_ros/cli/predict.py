@@ -1,5 +1,6 @@
 """`rgbt-seg predict`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -33,6 +34,7 @@ def predict(
     from ..evaluation import predict as files
     from ..files import refuse_overwrite
     from ..models.model import load_model
+    from ..segmenter import Segmenter
 
     if thermal and depth:
         raise UserError("Give --thermal or --depth, not both.")
@@ -51,8 +53,8 @@ def predict(
     if model and not (thermal or depth):
         modality = load_model(model).card.modality
     models = [model or scoring.DEFAULT_MODELS[modality]]
-    settings = {"precision": precision, "rig": rig, "aligned": aligned}
-    with scoring.open_contenders(models, modality, backend, **settings) as (contender,):
+    open_model = partial(Segmenter, backend=backend, precision=precision, rig=rig, aligned=aligned)
+    with scoring.open_contenders(models, modality, open_model) as (contender,):
         assert contender.segmenter
         done = files.predict(contender.segmenter, jobs, depth_scale)
         count = sum(1 for _ in scoring.with_progress(done, len(jobs), "Segmenting"))

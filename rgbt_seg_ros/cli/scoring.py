@@ -4,7 +4,7 @@ import json
 import logging
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
@@ -16,6 +16,7 @@ from ..errors import UserError
 if TYPE_CHECKING:
     from ..evaluation.summary import Threshold
     from ..evaluation.tally import Contender, Tally
+    from ..segmenter import Segmenter
 
 Item = TypeVar("Item")
 
@@ -45,12 +46,10 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def open_contenders(
-    models: Sequence[str], modality: str, backend: str, **settings: Any
+    models: Sequence[str], modality: str, open_model: Callable[[str], "Segmenter"]
 ) -> Iterator[list["Contender"]]:
     from ..allocator import keep_freed_memory
     from ..evaluation.tally import Contender
-    from ..models.model import load_model
-    from ..segmenter import Segmenter
 
     keep_freed_memory()
     names = [Path(model).stem for model in models]
@@ -58,14 +57,14 @@ def open_contenders(
         names = [f"{number}: {model}" for number, model in enumerate(models, 1)]
     with ExitStack() as stack:
         contenders = []
-        for name, model in zip(names, map(load_model, models), strict=True):
-            if model.card.modality != modality:
+        for name, model in zip(names, models, strict=True):
+            segmenter = stack.enter_context(open_model(model))
+            if segmenter.card.modality != modality:
                 raise UserError(
-                    f"The model '{name}' takes RGB and {model.card.modality}, not {modality}. "
+                    f"The model '{name}' takes RGB and {segmenter.card.modality}, not {modality}. "
                     f"The shipped model for {modality} is '{DEFAULT_MODELS[modality]}'."
                 )
-            segmenter = stack.enter_context(Segmenter(model, backend, **settings))
-            contenders.append(Contender(name, segmenter))
+            contenders.append(Contender(name, segmenter.card, segmenter))
         yield contenders
 
 
@@ -81,7 +80,7 @@ def with_progress(items: Iterable[Item], total: int, doing: str) -> Iterator[Ite
     for done, item in enumerate(items, 1):
         yield item
         if time.monotonic() - logged > _LOG_PERIOD_S:
-            log.info("%s: %d of %d", doing, done, total)
+            log.info("%s: %d%%", doing, min(100 * done // total, 100))
             logged = time.monotonic()
 
 

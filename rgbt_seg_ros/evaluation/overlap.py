@@ -1,8 +1,10 @@
 """Lets decoding and encoding run beside inference, in bounded memory."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from itertools import count
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -11,7 +13,7 @@ Result = TypeVar("Result")
 
 def ahead(
     function: Callable[[Item], Result], items: Iterable[Item], threads: int = 2
-) -> Iterator[Result]:
+) -> Generator[Result, None, None]:
     """`map` on other threads, a few items ahead of its reader. One thread also works in order."""
     pending: deque[Future[Result]] = deque()
     with ThreadPoolExecutor(threads) as pool:
@@ -21,3 +23,12 @@ def ahead(
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def prefetch(items: Generator[Item, None, None]) -> Iterator[Item]:
+    """Runs a generator that never yields None on another thread, a few items ahead."""
+    with closing(items), closing(ahead(lambda _: next(items, None), count(), 1)) as results:
+        for item in results:
+            if item is None:
+                return
+            yield item

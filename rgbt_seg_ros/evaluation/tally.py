@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -20,6 +21,7 @@ class Mask:
     labels: np.ndarray
     confidence: np.ndarray | None = None
 
+    @cached_property
     def mean_confidence(self) -> float | None:
         """In percent, over the pixels that a sensor saw."""
         if self.confidence is None or not (seen := cv2.countNonZero(self.confidence)):
@@ -40,16 +42,14 @@ class Observation:
     time_s: float | None = None
 
 
-@dataclass
+@dataclass(frozen=True)
 class Contender:
     """A source of masks: a model, a folder of predictions or a recorded topic."""
 
     name: str
+    card: ModelCard | None = None
+    """Says what its ids mean. Without one, they are taken to be the labels' own."""
     segmenter: Segmenter | None = None
-
-    @property
-    def card(self) -> ModelCard | None:
-        return self.segmenter.card if self.segmenter else None
 
 
 @dataclass
@@ -100,7 +100,7 @@ class Tally:
             )
 
         first = seen.masks[0]
-        if first and (confidence := first.mean_confidence()) is not None:
+        if first and (confidence := first.mean_confidence) is not None:
             self.least_confident.offer(confidence, seen.time_s, picture)
         if seen.truth is None:
             return

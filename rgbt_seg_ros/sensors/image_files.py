@@ -97,10 +97,11 @@ def as_labels(ids: np.ndarray, source: object) -> np.ndarray:
     return ids.astype(np.uint8, copy=False)
 
 
-def encode_image(image: np.ndarray, suffix: str) -> bytes:
+def encode_image(image: np.ndarray, suffix: str, jpeg_quality: int | None = None) -> bytes:
     """One plane, or an RGB image, in the format that `suffix` names."""
     stored = image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
-    return cv2.imencode(suffix, stored)[1].tobytes()
+    settings = [cv2.IMWRITE_JPEG_QUALITY, jpeg_quality] if jpeg_quality else []
+    return cv2.imencode(suffix, stored, settings)[1].tobytes()
 
 
 def write_image(path: Path, image: np.ndarray) -> None:
