@@ -44,7 +44,7 @@ def overlay(
     result = as_rgb(picture)
     tinted = cv2.addWeighted(result, 1 - opacity, colorize(labels, palette), opacity, 0)
     first_tinted = int(has_background(classes))
-    return cv2.copyTo(tinted, cv2.inRange(labels, first_tinted, len(classes) - 1), result)  # type: ignore[call-overload]
+    return cv2.copyTo(tinted, cv2.inRange(labels, first_tinted, len(classes) - 1), result)
 
 
 def as_rgb(picture: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The `compressed` and `compressedDepth` transports."""
 
 import struct
+from contextlib import suppress
 from io import BytesIO
 
 import cv2
@@ -13,7 +14,7 @@ from .geometry import MAX_SIDE, check_size
 from .rvl import decode_rvl
 
 _DEPTH_HEADER = struct.Struct("<iff")
-_PNG_SIGNATURE = b"\x89PNG"
+_PNG_SIGNATURE, _PNG_END = b"\x89PNG", b"IEND"
 _JPEG_START, _JPEG_SCAN, _JPEG_END = b"\xff\xd8", b"\xff\xda", b"\xff\xd9"
 
 
@@ -67,11 +68,17 @@ def _decode_file(data: bytes, image_format: str) -> np.ndarray:
     except (OSError, ValueError) as error:
         raise UserError(f"{damaged}, or is not JPEG, PNG or TIFF.") from error
     check_size(size)
-    # Some OpenCV versions would fill the missing part of a JPEG with grey.
-    cut_short = data.startswith(_JPEG_START) and data.rfind(_JPEG_END) < data.rfind(_JPEG_SCAN)
-    pixels = (
-        None if cut_short else cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
-    )
+    pixels = None
+    with suppress(cv2.error):
+        if not _is_cut_short(data):
+            pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
     if pixels is None:
         raise UserError(f"{damaged}.")
     return pixels
+
+
+def _is_cut_short(data: bytes) -> bool:
+    """OpenCV may fill the rest of a JPEG with grey, and libpng would print a line a frame."""
+    if data.startswith(_JPEG_START):
+        return data.rfind(_JPEG_END) < data.rfind(_JPEG_SCAN)
+    return data.startswith(_PNG_SIGNATURE) and data.rfind(_PNG_END) < 0

@@ -13,7 +13,7 @@ from .geometry import Box, Letterbox, Size, check_size, same_aspect, size_of, si
 from .normalise import NO_DATA, ThermalGain, normalise
 from .registration import stretch, warp
 from .rig import Rig
-from .thermal import thermal_plane
+from .thermal import crop_telemetry, thermal_plane
 
 _AUX_TYPES = {
     "thermal": (("uint8", "uint16", "float32", "float64"), "HxW uint8, uint16 or float"),
@@ -87,6 +87,9 @@ class Preprocessor:
         modality = self.card.modality
         if aux is not None:
             aux = _checked_aux(aux, modality)
+            # An image of the RGB frame's or the rig's own size has no rows to spare.
+            if modality == "thermal" and size_of(aux) != (self.rig.aux_size if self.rig else size):
+                aux = crop_telemetry(aux)
             size = size or (self.rig.rgb_size if self.rig else size_of(aux))
         assert size is not None
         size = (int(size[0]), int(size[1]))

@@ -36,9 +36,11 @@ def decode_thermal(message: Any) -> np.ndarray:
 def decode_depth(message: Any) -> np.ndarray:
     """HxW uint16 millimetres or float32 metres (REP 118), with invalid values left in."""
     pixels, encoding = stored_pixels(message)
-    if not ENCODINGS[encoding].is_plane or pixels.dtype == np.uint8:
+    # REP 118 gives signed integers no unit, although cv_bridge could read them.
+    sent = getattr(message, "encoding", encoding)
+    if not ENCODINGS[encoding].is_plane or pixels.dtype == np.uint8 or "SC" in sent:
         raise UserError(
-            f"Depth must be 16UC1 or mono16 millimetres or 32FC1 metres, not '{encoding}'. "
+            f"Depth must be 16UC1 or mono16 millimetres or 32FC1 metres, not '{sent}'. "
             "To compress depth, use the compressedDepth transport."
         )
     return pixels
@@ -98,9 +100,15 @@ def _bridged(message: Any, encoding: str) -> np.ndarray:
         f"The encoding '{message.encoding}' is not supported. "
         f"Set the driver to one of: {', '.join(ENCODINGS)}."
     )
+    # ROS builds cv_bridge for numpy 1, and beside numpy 2 its colour conversion ends the process.
+    if encoding == "rgb8" and not np.__version__.startswith("1."):
+        raise UserError(unsupported)
     try:
         from cv_bridge import CvBridge
 
-        return CvBridge().imgmsg_to_cv2(message, encoding)
+        if encoding == "rgb8":
+            return CvBridge().imgmsg_to_cv2(message, encoding)
+        plane = CvBridge().imgmsg_to_cv2(message, "passthrough")
+        return plane.astype(np.float32).reshape(message.height, message.width)
     except Exception as error:  # cv_bridge is absent, or fails with one of many error types
         raise UserError(unsupported) from error

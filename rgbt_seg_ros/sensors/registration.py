@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from .geometry import Box, Size, pixel_grid, resize, scaling, size_of, transform
-from .rig import Rig
+from .rig import Mapping, Rig
 
 _OUTSIDE = np.float32(-16)
 _CELL = 8
@@ -16,34 +16,36 @@ def warp(image: np.ndarray, rig: Rig, region: Box, size: Size, nearest: bool = F
     """What `image` shows of a region of the RGB frame, at `size`; 0 outside the overlap."""
     source_size, points = _plan(rig, region, size)
     interpolation = cv2.INTER_NEAREST if nearest else cv2.INTER_LINEAR
-    return cv2.remap(resize(image, source_size, nearest), points, None, interpolation)  # type: ignore[call-overload]
+    return cv2.remap(resize(image, source_size, nearest), points, None, interpolation)
 
 
 def stretch(
     image: np.ndarray, frame_size: Size, region: Box, size: Size, nearest: bool = False
 ) -> np.ndarray:
     """As `warp`, for an image that shows the same view as the whole RGB frame."""
-    if size_of(image) == frame_size or region.size == frame_size:
-        return resize(image if region.size == frame_size else region.crop(image), size, nearest)
+    if region.size == frame_size:
+        return resize(image, size, nearest)
+    if size_of(image) == frame_size:
+        return resize(region.crop(image), size, nearest)
     return warp(image, _same_view(frame_size, size_of(image)), region, size, nearest)
 
 
 def blend(rgb: np.ndarray, registered: np.ndarray) -> np.ndarray:
     """RGB in green and the second sensor in magenta: misplaced edges show as coloured fringes."""
-    grey = cv2.equalizeHist(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY))
+    grey = cv2.equalizeHist(rgb if rgb.ndim == 2 else cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY))
     return cv2.merge([registered, grey, registered])
 
 
 @lru_cache(maxsize=4)
 def _same_view(frame_size: Size, aux_size: Size) -> Rig:
-    return Rig.same_view(frame_size, aux_size)
+    return Mapping(frame_size, aux_size, scaling(aux_size, frame_size)).rig()
 
 
 @lru_cache(maxsize=6)
 def _plan(rig: Rig, region: Box, size: Size) -> tuple[Size, np.ndarray]:
     """The size to shrink the source to, so that it does not alias, and where to sample it."""
     shares = _sample_shares(rig, region, size)
-    inside = cv2.inRange(shares, (0, 0), (1, 1)) > 0  # type: ignore[call-overload]
+    inside = cv2.inRange(shares, (0, 0), (1, 1)) > 0
     row = int(inside.sum(axis=1).argmax())
     steps = np.linalg.norm(np.diff(shares[row, inside[row]], axis=0) * rig.aux_size, axis=1)
     shrink = max(1, int(np.median(steps))) if steps.size else 1

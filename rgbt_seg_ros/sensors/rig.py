@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from ..errors import UserError
-from .geometry import Size, pixel_grid, scaling, size_text, transform
+from .geometry import Size, pixel_grid, size_text, transform
 from .lens import Camera
 
 
@@ -17,16 +16,6 @@ class Rig:
     aux_size: Size
     project: Callable[[np.ndarray], np.ndarray]
     """RGB pixels (... x 2) to the second camera's; NaN where it cannot see them."""
-
-    @classmethod
-    def from_homography(cls, rgb_size: Size, aux_size: Size, aux_to_rgb: np.ndarray) -> "Rig":
-        # A homography's scale is free, but its sign says which side is in front of the camera.
-        sign = np.sign(aux_to_rgb[2] @ (aux_size[0] / 2, aux_size[1] / 2, 1)) or 1
-        return cls(rgb_size, aux_size, partial(transform, np.linalg.inv(sign * aux_to_rgb)))
-
-    @classmethod
-    def same_view(cls, rgb_size: Size, aux_size: Size) -> "Rig":
-        return cls.from_homography(rgb_size, aux_size, scaling(aux_size, rgb_size))
 
     @classmethod
     def from_cameras(
@@ -49,3 +38,38 @@ class Rig:
                     f"The {name} image is {size_text(size)}, but the rig file is for "
                     f"{size_text(calibrated)}. Set the camera to that size, or calibrate again."
                 )
+
+
+@dataclass(frozen=True, eq=False)
+class Mapping:
+    """From the second camera's pixels to RGB pixels, with no knowledge of either camera."""
+
+    rgb_size: Size
+    aux_size: Size
+    homography: np.ndarray
+    distortion: float = 0.0
+    """Before the homography, a pixel at r half-diagonals from the second image's centre moves to
+    r / (1 + distortion * r^2). It is negative for a barrel-shaped lens."""
+
+    def to_rgb(self, aux_pixels: np.ndarray) -> np.ndarray:
+        offsets, bend = self._bend(aux_pixels)
+        return transform(self._forwards(), aux_pixels - offsets * bend / (1 + bend))
+
+    def to_aux(self, rgb_pixels: np.ndarray) -> np.ndarray:
+        straight = transform(np.linalg.inv(self._forwards()), rgb_pixels)
+        offsets, bend = self._bend(straight)
+        root = np.sqrt(np.where(bend < 0.25, 1 - 4 * bend, np.nan))
+        return straight + offsets * (1 - root) / (1 + root)
+
+    def rig(self) -> Rig:
+        return Rig(self.rgb_size, self.aux_size, self.to_aux)
+
+    def _bend(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        size = np.array(self.aux_size)
+        offsets = pixels - (size - 1) / 2
+        return offsets, self.distortion * 4 * (offsets**2).sum(-1, keepdims=True) / (size @ size)
+
+    def _forwards(self) -> np.ndarray:
+        # A homography's scale is free, but its sign says which side is in front of the camera.
+        centre = (self.aux_size[0] / 2, self.aux_size[1] / 2, 1)
+        return self.homography if self.homography[2] @ centre > 0 else -self.homography

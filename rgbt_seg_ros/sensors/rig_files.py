@@ -13,7 +13,7 @@ from ..errors import UserError, unknown_name
 from ..files import read_yaml
 from .geometry import Size, check_size
 from .lens import DISTORTION_MODELS, Camera
-from .rig import Rig
+from .rig import Mapping, Rig
 
 DEFAULT_DISTANCE_M = 10.0
 
@@ -41,20 +41,26 @@ def load_rig(path: Path) -> Rig:
     return rig
 
 
-def homography_text(rgb_size: Size, aux_size: Size, aux_to_rgb: np.ndarray) -> str:
+def mapping_text(mapping: Mapping) -> str:
     """A rig file's content."""
-    fields = {
-        "rgb_size": list(rgb_size),
-        "aux_size": list(aux_size),
-        "homography": [[float(f"{v:.9g}") for v in row] for row in aux_to_rgb / aux_to_rgb[2, 2]],
+    rows = mapping.homography / mapping.homography[2, 2]
+    fields: Fields = {
+        "rgb_size": list(mapping.rgb_size),
+        "aux_size": list(mapping.aux_size),
+        "homography": rows.round(9).tolist(),
     }
+    if mapping.distortion:
+        fields["aux_distortion"] = round(mapping.distortion, 6)
     return yaml.safe_dump(fields, sort_keys=False, default_flow_style=None)
 
 
 def _homography_rig(fields: Fields) -> Rig:
-    _refuse_other_keys(fields, {"homography", "rgb_size", "aux_size"})
+    _refuse_other_keys(fields, {"homography", "rgb_size", "aux_size", "aux_distortion"})
     homography = _invertible(_matrix(fields, "homography", 3, 3), "homography")
-    return Rig.from_homography(_size(fields, "rgb_size"), _size(fields, "aux_size"), homography)
+    distortion = _number(fields, "aux_distortion", 0.0)
+    return Mapping(
+        _size(fields, "rgb_size"), _size(fields, "aux_size"), homography, distortion
+    ).rig()
 
 
 def _kalibr_rig(fields: Fields) -> Rig:
@@ -120,9 +126,7 @@ def _camera_info_rig(fields: Fields, folder: Path) -> Rig:
 
 
 def _camera_info(info: Fields, raw: bool) -> Camera:
-    width, height = (
-        int(_matrix(info, key, 1, 1).item()) for key in ("image_width", "image_height")
-    )
+    width, height = (int(_number(info, key)) for key in ("image_width", "image_height"))
     check_size((width, height))
     if raw:
         matrix = _invertible(_matrix(info, "camera_matrix", 3, 3), "camera_matrix")
@@ -145,7 +149,7 @@ def _distortion(fields: Fields, key: str) -> tuple[str, tuple[float, ...]]:
 
 def _distance_m(fields: Fields) -> float:
     key = "working_distance_m"
-    distance_m = _matrix(fields, key, 1, 1).item() if key in fields else DEFAULT_DISTANCE_M
+    distance_m = _number(fields, key, DEFAULT_DISTANCE_M)
     if distance_m <= 0:
         raise UserError(f"'{key}' must be above zero.")
     return distance_m
@@ -187,6 +191,12 @@ def _size(fields: Fields, key: str) -> Size:
     return width, height
 
 
+def _number(fields: Fields, key: str, default: float | None = None) -> float:
+    if default is not None and key not in fields:
+        return default
+    return _matrix(fields, key, 1, 1).item()
+
+
 def _matrix(fields: Fields, key: str, rows: int, columns: int) -> np.ndarray:
     numbers = _numbers(fields, key)
     if numbers.size != rows * columns:
@@ -198,7 +208,7 @@ def _numbers(fields: Fields, key: str) -> np.ndarray:
     """A number, a list, a list of rows or CameraInfo's `data`, flattened."""
     value = _value(fields, key)
     value = value.get("data") if isinstance(value, dict) else value
-    rows = value if isinstance(value, list) else [value]
+    rows: list[Any] = value if isinstance(value, list) else [value]
     try:
         # float() also takes 1e-05, which YAML reads as text.
         numbers = [float(v) for row in rows for v in (row if isinstance(row, list) else [row])]

@@ -24,6 +24,7 @@ class SteadyGain:
     def reset(self) -> None:
         self._last = None
 
+    @np.errstate(invalid="ignore")
     def update(self, thermal: np.ndarray, stamp_ns: int) -> ThermalGain:
         """The gain for the stream's next frame. `blank` describes this frame alone."""
         step = max(1, int((thermal.size / _SAMPLES) ** 0.5))
