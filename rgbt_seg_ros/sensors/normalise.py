@@ -31,6 +31,7 @@ class ThermalGain:
     """The scene has no more contrast than the sensor's noise."""
 
 
+@np.errstate(invalid="ignore")
 def measure_gain(thermal: np.ndarray) -> ThermalGain:
     """Percentiles of a grid of pixels, so dead pixels and small hot objects do not move them."""
     step = max(1, int((thermal.size / _GAIN_SAMPLES) ** 0.5))
