@@ -15,7 +15,7 @@ LOVASZ_STRIDE = 4
 def attention_loss(logits: Tensor, target: Tensor, labels: Tensor) -> Tensor:
     """Equation 9, for each image over its labelled cells: squared error less correlation."""
     maps = torch.stack([target, (labels != NO_LABEL).float()], 1)
-    wanted, known = functional.adaptive_avg_pool2d(maps, logits.shape[2:]).flatten(2).unbind(1)
+    wanted, known = functional.interpolate(maps, logits.shape[2:], mode="area").flatten(2).unbind(1)
     predicted = logits.float().sigmoid().flatten(1)
     weights = known / known.sum(1, keepdim=True).clamp(min=1e-6)
 
