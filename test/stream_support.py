@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import onnx
+import pytest
 
 from rgbt_seg_ros.models.card import CARD_KEY, ModelCard, default_palette
 from rgbt_seg_ros.pairing import MS, SECOND
@@ -48,6 +49,13 @@ def write_hot_spot_model(path, **card_changes):
     onnx.helper.set_model_props(graph, {CARD_KEY: replace(CARD, **card_changes).to_json()})
     onnx.save(graph, path)
     return path
+
+
+@pytest.fixture(scope="session")
+def hot_spot(tmp_path_factory):
+    """The settings that run that model."""
+    model = write_hot_spot_model(tmp_path_factory.mktemp("model") / "hot.onnx")
+    return {"model": str(model), "backend": "onnxruntime", "threads": 1}
 
 
 def rgb_picture(seed, size=(160, 120), person=None):

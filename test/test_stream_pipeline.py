@@ -6,6 +6,7 @@ from itertools import groupby
 
 import numpy as np
 import pytest
+import yaml
 
 from rgbt_seg_ros.errors import UserError
 from rgbt_seg_ros.pairing import MS, SECOND
@@ -231,6 +232,7 @@ def test_settings_are_read_from_a_ros_parameter_file(tmp_path, text):
         ({"roi": [1, 2]}, "x, y, width, height"),
     ],
 )
-def test_bad_settings_name_the_cause(parameters, words):
+def test_bad_settings_name_the_cause(tmp_path, parameters, words):
+    (tmp_path / "node.yaml").write_text(yaml.dump({"/**": {"ros__parameters": parameters}}))
     with pytest.raises(UserError, match=words):
-        Settings.from_parameters(parameters)
+        load_settings(tmp_path / "node.yaml")

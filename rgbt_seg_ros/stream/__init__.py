@@ -1,8 +1,8 @@
 """Two streams of messages to masks, for the node and bag replay alike. No ROS, and no clock."""
 
+from ..settings import Settings, load_settings
 from .pipeline import Pipeline, Result, Views, open_segmenter
 from .selector import Selector, stamp_ns_of
-from .settings import Settings, load_settings
 
 __all__ = [
     "Pipeline",

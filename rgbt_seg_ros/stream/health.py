@@ -6,9 +6,9 @@ from enum import IntEnum
 
 from ..models.card import ModelCard
 from ..pairing import OTHER, SECOND, Sensor
+from ..settings import Settings
 from .pictures import Camera
 from .selector import Selector
-from .settings import Settings
 
 
 class Level(IntEnum):

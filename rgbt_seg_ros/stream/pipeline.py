@@ -8,10 +8,10 @@ from ..pairing import OTHER, Frame, Pair, Sensor
 from ..segmentation import Segmentation
 from ..segmenter import Segmenter
 from ..sensors.geometry import Size, size_of
+from ..settings import Settings
 from .health import Level, Problem, stream_problems
 from .pictures import Camera, Picture
 from .selector import Selector
-from .settings import Settings
 
 
 @dataclass(frozen=True, eq=False)

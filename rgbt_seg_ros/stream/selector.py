@@ -6,8 +6,8 @@ from typing import Any, Literal
 import numpy as np
 
 from ..pairing import OTHER, SECOND, Frame, Pair, Pairer, Sensor
+from ..settings import Settings
 from .liveness import Liveness
-from .settings import Settings
 
 
 @dataclass
@@ -68,7 +68,7 @@ class Selector:
     def poll(self, now_ns: int) -> list[Pair]:
         """The pairs that time alone has settled."""
         self.liveness.check(now_ns)
-        in_use = self._in_use()
+        in_use = self.in_use()
         self._polled_ns = now_ns
         if len(in_use) == 2:
             follower = OTHER[self.pairer.leader]
@@ -83,7 +83,7 @@ class Selector:
 
     def finish(self) -> list[Pair]:
         """What is left when a recording ends."""
-        heard = [sensor for sensor in self._in_use() if self.intakes[sensor].frames]
+        heard = [sensor for sensor in self.in_use() if self.intakes[sensor].frames]
         if len(heard) == 2:
             return self.pairer.pairs(patient=False)
         return self.pairer.alone(heard[0]) if heard else []
@@ -94,7 +94,7 @@ class Selector:
         ends_ns = self.liveness.silent_at_ns(OTHER[self.pairer.leader])
         return ends_ns if ends_ns > self._polled_ns else None
 
-    def _in_use(self) -> list[Sensor]:
+    def in_use(self) -> list[Sensor]:
         usable = [sensor for sensor in OTHER if self.liveness.usable(sensor)]
         return [sensor for sensor in usable if sensor != self.distrusted] or usable
 

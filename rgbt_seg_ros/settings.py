@@ -1,12 +1,15 @@
-"""The node's parameters: their names, types, defaults, limits and descriptions, stated once."""
+"""The node's parameters: their names, types, defaults, limits and descriptions, stated once.
 
-from collections.abc import Mapping
+The launch file imports this under ROS's own Python, so it must not need pip's packages.
+"""
+
+from collections.abc import Iterable
 from dataclasses import Field, dataclass, field, fields
 from pathlib import Path
 from typing import Any, TypeVar, get_args, get_origin
 
-from ..errors import UserError, unknown_name
-from ..files import read_yaml
+from .errors import UserError, unknown_name
+from .files import read_yaml
 
 T = TypeVar("T")
 
@@ -85,15 +88,14 @@ class Settings:
         if len(self.roi) not in (0, 4):
             raise UserError(f"roi must be [x, y, width, height], not {list(self.roi)}.")
 
-    @classmethod
-    def from_parameters(cls, parameters: Mapping[str, Any]) -> "Settings":
-        """Refuses a name that is neither ours nor ROS's own: a typo must not pass unnoticed."""
-        names = [setting.name for setting in fields(cls)]
-        ours = {k: v for k, v in parameters.items() if str(k).partition(".")[0] not in _ROS_OWN}
-        for name in ours:
-            if name not in names:
-                raise unknown_name("parameter", str(name), names)
-        return cls(**ours)
+
+NAMES = tuple(setting.name for setting in fields(Settings))
+
+
+def unknown_parameters(names: Iterable[str]) -> list[UserError]:
+    """An error for each name that is neither ours nor ROS's own: a typo must not go unnoticed."""
+    strangers = [name for name in map(str, names) if name.partition(".")[0] not in _ROS_OWN]
+    return [unknown_name("parameter", name, NAMES) for name in strangers if name not in NAMES]
 
 
 def load_settings(path: Path) -> Settings:
@@ -108,8 +110,11 @@ def load_settings(path: Path) -> Settings:
             f"{path} must hold the 'ros__parameters' of one segmentation node, "
             f"but it has {', '.join(named) or 'none'}."
         )
+    given = {name: value for section in everyone + ours for name, value in section.items()}
     try:
-        return Settings.from_parameters({k: v for s in everyone + ours for k, v in s.items()})
+        if errors := unknown_parameters(given):
+            raise errors[0]
+        return Settings(**{name: value for name, value in given.items() if name in NAMES})
     except UserError as error:
         raise UserError(f"{path}: {error}") from error
 

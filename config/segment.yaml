@@ -1,0 +1,27 @@
+# The node's defaults. Copy this file, change it, and pass it as config:=FILE.
+# docs/node.md describes every parameter. Times are in seconds.
+/**:
+  ros__parameters:
+    model: street  # or indoor, or a model file
+    backend: auto  # or tensorrt, openvino, onnxruntime
+    precision: auto
+    threads: 0
+
+    rig: ""  # needed unless both images show the same view
+    aligned: false
+    # roi: [0, 120, 1920, 840]  # x, y, width, height
+    rgb_bit_depth: 16
+    rgb_transport: auto  # or raw, compressed
+    aux_transport: auto
+
+    sync: nearest  # or approximate, exact
+    slop: 0.05
+    time_offset: 0.0  # added to thermal or depth stamps
+    max_age: 0.2
+    skip_repeats: true  # false for a simulator
+
+    jpeg_quality: 80
+    # autoware_classes: ["car_stop: obstacle"]
+    autoware_min_confidence: 0.9
+    inference_timeout: 10.0
+    autostart: true

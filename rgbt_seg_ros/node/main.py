@@ -1,0 +1,99 @@
+"""The `segmentation_node` executable."""
+
+import gc
+import logging
+import os
+import signal
+import sys
+import traceback
+from threading import Event
+from typing import Any
+
+from ..allocator import keep_freed_memory
+from ..errors import UserError
+from .environment import allocator_variables, transport_variables
+
+
+class _ToRosLog(logging.Handler):
+    def __init__(self, ros_logger: Any) -> None:
+        super().__init__()
+        self._ros_logger = ros_logger
+
+    def emit(self, record: logging.LogRecord) -> None:
+        # rclpy ties a severity to each calling line.
+        if record.levelno >= logging.WARNING:
+            self._ros_logger.warning(record.getMessage())
+        else:
+            self._ros_logger.info(record.getMessage())
+
+
+def require_ros() -> None:
+    try:
+        import rclpy  # noqa: F401
+    except ImportError as error:
+        raise UserError(
+            f"Cannot import rclpy ({error}). Source your ROS 2 install, or on a machine "
+            "without one, install this package with its `ros` extra."
+        ) from error
+
+
+def main() -> None:
+    stopping = Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stopping.set())
+    os.environ.update(transport_variables())
+    if allocator_variables():
+        keep_freed_memory()
+    exit_code = 1
+    try:
+        require_ros()
+        exit_code = _run(stopping)
+    except (UserError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+    except Exception:
+        traceback.print_exc()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    # Python would wait for a thread that is hung or is still building an engine.
+    os._exit(exit_code)
+
+
+def _run(stopping: Event) -> int:
+    import rclpy
+    from rclpy.executors import SingleThreadedExecutor
+    from rclpy.signals import SignalHandlerOptions
+
+    from ..stream.health import Level, Problem
+    from .segmentation_node import SegmentationNode
+    from .worker import InferenceError
+
+    try:
+        rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    except RuntimeError as error:
+        raise UserError(f"ROS refused the arguments: {error}") from error
+    node = SegmentationNode(stopping)
+    logger = logging.getLogger("rgbt_seg_ros")
+    logger.handlers, logger.propagate = [_ToRosLog(node.get_logger())], False
+    logger.setLevel(logging.INFO)
+    executor = SingleThreadedExecutor()
+    executor.add_node(node)
+    try:
+        for transition in (node.trigger_configure, node.trigger_activate):
+            if node.settings.autostart and not stopping.is_set():
+                transition()
+            if node.failure and not stopping.is_set():
+                raise node.failure
+        # A full collection through everything that was imported would stall a frame.
+        gc.freeze()
+        while not stopping.is_set():
+            executor.spin_once()
+        node.on_shutdown(None)
+        return 0
+    except InferenceError as error:
+        node.say([Problem(Level.ERROR, str(error))])
+        return 1
+    finally:
+        # This tells peers that we have gone, and removes the shared-memory segment.
+        executor.shutdown()
+        node.destroy_node()
+        rclpy.shutdown()

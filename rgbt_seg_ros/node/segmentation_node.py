@@ -1,0 +1,181 @@
+"""The lifecycle node: configuring loads the model, and activating starts the streams."""
+
+import re
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from threading import Event
+from typing import Any
+
+import numpy as np
+from diagnostic_msgs.msg import DiagnosticArray
+from lifecycle_msgs.srv import ChangeState
+from rcl_interfaces.msg import SetParametersResult
+from rclpy.clock import Clock, ClockType
+from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
+from rclpy.parameter import Parameter
+
+from ..errors import UserError
+from ..segmenter import Segmenter
+from ..settings import NAMES, Settings
+from ..stream import open_segmenter
+from ..stream.health import Level, Problem
+from .environment import release_freed_memory
+from .messages import header, status_message
+from .outputs import Outputs
+from .parameters import declare_settings, read_settings
+from .session import Session
+from .worker import InferenceError
+
+_REFRESH_S, _REPORT_S = 0.1, 1.0
+
+
+class SegmentationNode(LifecycleNode):
+    """`stopping` cuts short the wait for a model to load."""
+
+    def __init__(self, stopping: Event) -> None:
+        super().__init__("segmentation_node", automatically_declare_parameters_from_overrides=True)
+        self.failure: Exception | None = None
+        """Why the last transition failed. rclpy would swallow it."""
+        self._stopping = stopping
+        self._segmenter: Segmenter | None = None
+        self._outputs: Outputs | None = None
+        self._session: Session | None = None
+        self._logged: set[str] = set()
+        self._typos = [Problem(Level.WARN, text) for text in declare_settings(self)]
+        self.settings = read_settings(self)
+        self.add_on_set_parameters_callback(self._validate)
+        self._survive_impossible_transitions()
+        self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
+        # Sim time may stand still, and that is when diagnostics are needed most.
+        steady = Clock(clock_type=ClockType.STEADY_TIME)
+        self.create_timer(_REFRESH_S, self._refresh, clock=steady)
+        self.create_timer(_REPORT_S, self._report, clock=steady)
+
+    def on_configure(self, state: LifecycleState) -> TransitionCallbackReturn:
+        return self._attempt(self._load, undo=self._unload)
+
+    def on_activate(self, state: LifecycleState) -> TransitionCallbackReturn:
+        return self._attempt(self._start)
+
+    def on_deactivate(self, state: LifecycleState) -> TransitionCallbackReturn:
+        return self._attempt(self._stop)
+
+    def on_cleanup(self, state: LifecycleState) -> TransitionCallbackReturn:
+        return self._attempt(self._unload)
+
+    def on_shutdown(self, state: LifecycleState) -> TransitionCallbackReturn:
+        return self._attempt(self._unload)
+
+    def say(self, problems: list[Problem], values: dict[str, object] | None = None) -> None:
+        """Publishes diagnostics, and logs each problem as it appears."""
+        problems = sorted(problems + self._typos, key=lambda problem: -problem.level)
+        level = problems[0].level if problems else Level.OK
+        text = " ".join(problem.text for problem in problems) or "Both sensors are fused."
+        status = status_message(self.get_fully_qualified_name(), level, text, values or {})
+        now = header(self.get_clock().now().nanoseconds)
+        self._diagnostics.publish(DiagnosticArray(header=now, status=[status]))
+
+        # A figure that wavers does not make a new problem.
+        current = {re.sub(r"\d", "", problem.text): problem for problem in problems}
+        for problem in (current[key] for key in current if key not in self._logged):
+            if problem.level == Level.ERROR:
+                self.get_logger().error(problem.text)
+            else:
+                self.get_logger().warning(problem.text)
+        if self._logged and not current:
+            self.get_logger().info(text)
+        self._logged = set(current)
+
+    def _attempt(
+        self, step: Callable[[], None], undo: Callable[[], None] | None = None
+    ) -> TransitionCallbackReturn:
+        self.failure = None
+        try:
+            step()
+        except Exception as error:
+            self.failure = error
+            if undo:
+                undo()
+            return TransitionCallbackReturn.FAILURE
+        return TransitionCallbackReturn.SUCCESS
+
+    def _load(self) -> None:
+        self.settings = read_settings(self)
+        loader = ThreadPoolExecutor(1)
+        loading = loader.submit(_warmed_up, self.settings)
+        loader.shutdown(wait=False)
+        while wait([loading], _REPORT_S).not_done:
+            if self._stopping.is_set():
+                raise UserError("Stopped while the model was loading.")
+            self.say([Problem(Level.ERROR, "No masks yet: loading or building the engine.")])
+        self._segmenter = loading.result()
+        self._outputs = Outputs(self, self.settings, self._segmenter)
+        release_freed_memory()
+
+    def _start(self) -> None:
+        assert self._segmenter and self._outputs
+        self._session = Session(self, self.settings, self._segmenter, self._outputs)
+        topics = " and ".join(camera.source.topic for camera in self._session.inputs.values())
+        self.get_logger().info(f"Segmenting {topics} with '{self._segmenter.card.name}'.")
+
+    def _stop(self) -> None:
+        if self._session:
+            self._session.close()
+        self._session = None
+
+    def _unload(self) -> None:
+        self._stop()
+        for part in (self._outputs, self._segmenter):
+            if part:
+                part.close()
+        self._outputs = self._segmenter = None
+        release_freed_memory()
+
+    def _refresh(self) -> None:
+        for camera in self._session.inputs.values() if self._session else ():
+            camera.refresh()
+
+    def _report(self) -> None:
+        if isinstance(self.failure, InferenceError):
+            raise self.failure
+        if self._session:
+            self._session.worker.check()
+            self.say(*self._session.report())
+        elif self.failure:
+            self.say([Problem(Level.ERROR, str(self.failure))])
+        else:
+            self.say([Problem(Level.WARN, "The node is not active.")])
+
+    def _validate(self, changes: list[Parameter]) -> SetParametersResult:
+        try:
+            read_settings(self, changes)
+            if self._segmenter and any(change.name in NAMES for change in changes):
+                raise UserError(
+                    "Parameters are read on configuring: deactivate and clean up first."
+                )
+        except UserError as error:
+            return SetParametersResult(successful=False, reason=str(error))
+        return SetParametersResult(successful=True)
+
+    def _survive_impossible_transitions(self) -> None:
+        """rclpy lets a request such as activating an active node end the process."""
+        service = next(service for service in self.services if service.srv_type is ChangeState)
+        change_state = service.callback
+
+        def answer(request: Any, response: Any) -> Any:
+            try:
+                return change_state(request, response)
+            except RuntimeError:
+                return ChangeState.Response(success=False)
+
+        service.callback = answer
+
+
+def _warmed_up(settings: Settings) -> Segmenter:
+    """A back end's first run is slow enough to cost frames."""
+    segmenter = open_segmenter(settings)
+    width, height = segmenter.card.input_size
+    segmenter.backend.run(
+        np.zeros((height, width, 3), np.uint8), np.zeros((height, width), np.uint8)
+    )
+    return segmenter
