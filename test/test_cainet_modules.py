@@ -55,10 +55,18 @@ def test_released_cacr_reads_its_result_without_a_transpose():
 def test_gcm_is_equations_5_to_7():
     gcm, levels = scrambled(GCM(6, 5)), [features(2) for _ in range(3)]
     x = torch.cat([pixels(level) for level in levels])
-    a = (outer_sum(project(gcm.delta, x), project(gcm.gamma, x)) / 12).exp()
+    delta, gamma = (conv_bn(p, torch.cat(levels, 1)[0]).flatten(1) for p in (gcm.delta, gcm.gamma))
+    a = (outer_sum(delta, gamma) / 12).exp()
     relations = project(gcm.conv1, a / a.sum(0)) + a / a.sum()
     expected = project(gcm.origin, x).T @ project(gcm.conv2, relations)
     assert_close(pixels(gcm(*levels)), expected.T)
+
+
+def test_a_new_gcm_keeps_channels_apart_when_one_is_loud():
+    torch.manual_seed(0)
+    image = torch.randn(2, 64, 12, 16)
+    image[:, 0] += 100
+    assert torch.linalg.matrix_rank(pixels(GCM(64, 16)(image)), rtol=1e-4) == 16
 
 
 def test_released_gcm_has_a_row_softmax_and_a_residual():
@@ -72,7 +80,7 @@ def test_released_gcm_has_a_row_softmax_and_a_residual():
 
 @pytest.mark.parametrize("kind", [CACR, ReleasedCACR, GCM, ReleasedGCM])
 def test_sums_over_pixels_fit_fp16(kind):
-    module = scrambled(kind(8, 4) if issubclass(kind, GCM) else kind(8))
+    module = scrambled(kind(8, 4) if issubclass(kind, ReleasedGCM) else kind(8))
     halves = [2 + features(4, 120, 160) for _ in range(2)]
     expected = module(*halves)
     result = module.half()(*(half.half() for half in halves))
