@@ -15,6 +15,7 @@ from sensor_msgs.msg import CompressedImage, Image
 
 from rgbt_seg_ros.bags import open_bag
 from rgbt_seg_ros.errors import UserError
+from rgbt_seg_ros.node.messages import header, image_message, jpeg_message
 from rgbt_seg_ros.sensors.encodings import ENCODINGS
 from rgbt_seg_ros.sensors.messages import decode_depth, decode_labels, decode_rgb, decode_thermal
 
@@ -310,6 +311,13 @@ def test_cv_bridge_takes_what_our_table_lacks(bridge, encoding):
     assert difference(decode_thermal(raw(COUNTS.astype(dtype), encoding)), COUNTS) == 0
 
 
+def test_cv_bridge_reads_what_the_node_publishes(bridge):
+    for pixels in (PICTURE[:, :61, 0], PICTURE[:, :61]):
+        assert difference(bridge.imgmsg_to_cv2(image_message(pixels, header(0))), pixels) == 0
+    overlay = jpeg_message(PICTURE, header(0), 95)
+    assert difference(bridge.compressed_imgmsg_to_cv2(overlay, "rgb8"), PICTURE) <= 5
+
+
 def test_signed_depth_has_no_unit_and_is_refused(bridge):
     with pytest.raises(UserError, match="not '32SC1'"):
         decode_depth(raw(COUNTS.astype(np.int32), "32SC1"))
@@ -330,4 +338,6 @@ def test_real_frames_agree_in_all_three_transports(real_data):
     for camera in ("hand_mono", "frontleft", "hand_color"):
         topic = f"/spot/camera/{camera}/image"
         exact, jpeg = decode_rgb(messages[topic]), decode_rgb(messages[f"{topic}/compressed"])
-        assert np.abs(exact.astype(int) - jpeg).mean() < 5
+        errors = exact.astype(int) - jpeg
+        # JPEG smooths these cameras' noise, but shifts no channel as a wrong order would.
+        assert np.abs(errors).mean() < 6 and np.abs(errors.mean(axis=(0, 1))).max() < 1

@@ -71,8 +71,10 @@ def record(path, pairs, late_ns=0):
 )
 def test_a_known_warp_is_found_with_the_simplest_model(truth, model):
     found = estimate(gather(filmed(scenes(), truth), "thermal"))
+    error_px = mean_error_px(found.fit.mapping.rig(), truth)
+    print(f"{found.fit.model}: {error_px:.2f} px")
     assert found.fit.model == model
-    assert mean_error_px(found.fit.mapping.rig(), truth) < 1
+    assert error_px < 1
 
 
 @pytest.mark.parametrize("fault", ["other scenes", "upside down", "parked", "repeats"])
@@ -143,15 +145,21 @@ def test_a_palette_is_named_as_the_cause(cli, tmp_path):
     assert "false-colour" in cli("calibrate", bag, "--out", tmp_path / "rig.yaml").stderr
 
 
-@pytest.mark.parametrize("truth", [known(0.6, 3, (0.15, -0.1)), known(1.2, -3, (-0.15, 0.15))])
-def test_real_street_frames_are_registered_within_four_pixels(real_data, truth):
-    frames = [sample.read() for sample in open_dataset(real_data / "street").samples("val")[::5]]
+@pytest.mark.parametrize("tenths", range(6, 13))
+def test_real_street_frames_are_registered_within_four_pixels(real_data, tenths):
+    signs = np.random.default_rng(tenths).choice([-1, 1], 3)
+    truth = known(tenths / 10, 3.0 * signs[0], 0.15 * signs[1:])
+    frames = [sample.read() for sample in open_dataset(real_data / "street").samples("val")[::4]]
     found = estimate(gather(filmed(frames, truth), "thermal"))
-    assert mean_error_px(found.fit.mapping.rig(), truth) < 4
+    error_px = mean_error_px(found.fit.mapping.rig(), truth)
+    print(f"scale {tenths / 10}: {error_px:.1f} px from {len(frames)} frames")
+    assert error_px < 4
 
 
 def test_real_depth_is_registered_too(real_data):
     samples = open_dataset(real_data / "indoor").samples("train")[::40]
     truth = known(0.9, 1, (0.03, 0))
     found = estimate(gather(filmed([sample.read() for sample in samples], truth), "depth"))
-    assert mean_error_px(found.fit.mapping.rig(), truth) < 2
+    error_px = mean_error_px(found.fit.mapping.rig(), truth)
+    print(f"depth: {error_px:.1f} px from {len(samples)} frames")
+    assert error_px < 2

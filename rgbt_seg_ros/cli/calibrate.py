@@ -43,10 +43,11 @@ def calibrate(
     from ..rig_calibration.greys import before_and_after, decoded, gather
     from ..sensors.image_files import write_image
     from ..sensors.rig_files import mapping_text
-    from ..stream.settings import Settings
 
     if thermal_topic and depth_topic:
         raise UserError("Give --thermal-topic or --depth-topic: a rig file is for one of them.")
+    if not abs(time_offset) < 1e10:
+        raise UserError(f"--time-offset must be a number of seconds, not {time_offset}.")
     if out.is_dir() or out.suffix.lower() == ".png":
         raise UserError(f"--out must name a YAML file, such as rig.yaml, not {out}.")
     points = np.array([_point(text) for text in point]) if point else None
@@ -55,7 +56,7 @@ def calibrate(
     refuse_overwrite(picture, overwrite)
 
     modality: Modality = "depth" if depth_topic else "thermal"
-    offset_ns = round(Settings(time_offset=time_offset).time_offset * 1e9)
+    offset_ns = round(time_offset * 1e9)
     aux_topic = thermal_topic or depth_topic
     messages = sample_pairs(bag, modality, frames, rgb_topic, aux_topic, offset_ns=offset_ns)
     greys = gather(decoded(messages, modality, rgb_bit_depth), modality)

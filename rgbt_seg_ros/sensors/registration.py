@@ -10,6 +10,7 @@ from .rig import Mapping, Rig
 
 _OUTSIDE = np.float32(-16)
 _CELL = 8
+_LIFT_SHADOWS = np.sqrt(255 * np.arange(256)).astype(np.uint8)
 
 
 def warp(image: np.ndarray, rig: Rig, region: Box, size: Size, nearest: bool = False) -> np.ndarray:
@@ -32,8 +33,8 @@ def stretch(
 
 def blend(rgb: np.ndarray, registered: np.ndarray) -> np.ndarray:
     """RGB in green and the second sensor in magenta: misplaced edges show as coloured fringes."""
-    grey = cv2.equalizeHist(rgb if rgb.ndim == 2 else cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY))
-    return cv2.merge([registered, grey, registered])
+    grey = rgb if rgb.ndim == 2 else cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
+    return cv2.merge([registered, cv2.LUT(grey, _LIFT_SHADOWS), registered])
 
 
 @lru_cache(maxsize=4)
