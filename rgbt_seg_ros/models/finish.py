@@ -13,7 +13,7 @@ from .graph import OUTPUTS, Pair, replace_nodes, set_metadata, tensor_types
 from .guard import store_guard, stored_guard
 from .half import store_large_tensors
 from .portability import check_portable
-from .ranges import measure_extremes, store_ranges
+from .ranges import measure, store_ranges
 
 
 def finish_model(
@@ -30,10 +30,10 @@ def finish_model(
 
 def calibrate(graph: onnx.ModelProto, frames: Sequence[Pair]) -> None:
     """Measure on `frames` what fp16 and int8 need to know, and store it in `graph`."""
-    extremes = measure_extremes(graph, [stored_guard(graph).frame, *frames])
-    store_large_tensors(graph, extremes)
-    if frames:
-        store_ranges(graph, {name: values[1:] for name, values in extremes.items()})
+    peaks, ranges = measure(graph, frames or [stored_guard(graph).frame])
+    store_large_tensors(graph, peaks)
+    if frames and ranges:
+        store_ranges(graph, ranges)
 
 
 def _simplified(graph: onnx.ModelProto) -> onnx.ModelProto:

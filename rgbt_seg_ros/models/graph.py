@@ -1,11 +1,16 @@
 """Reading, annotating and running ONNX graphs: what the conversions and checks share."""
 
-from collections import defaultdict
+import base64
+import io
+import zlib
 from collections.abc import Callable, Sequence
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 import onnx
+
+from ..errors import UserError
 
 INPUTS = ("rgb", "aux")
 """uint8, 1 x H x W x 3 and 1 x H x W x 1. `aux` is the normalised thermal or depth plane."""
@@ -22,6 +27,22 @@ def metadata(graph: onnx.ModelProto) -> dict[str, str]:
 
 def set_metadata(graph: onnx.ModelProto, key: str, value: str) -> None:
     onnx.helper.set_model_props(graph, {**metadata(graph), key: value})
+
+
+def store_arrays(graph: onnx.ModelProto, key: str, arrays: dict[str, Any]) -> None:
+    packed = io.BytesIO()
+    np.savez_compressed(packed, **arrays)
+    set_metadata(graph, key, base64.b64encode(packed.getvalue()).decode())
+
+
+def stored_arrays(graph: onnx.ModelProto, key: str) -> dict[str, np.ndarray]:
+    try:
+        return dict(np.load(io.BytesIO(base64.b64decode(metadata(graph)[key]))))
+    except (KeyError, ValueError, EOFError, BadZipFile, zlib.error) as error:
+        raise UserError(
+            f"The model's {key} entry is missing or damaged. "
+            "Make the file again with `rgbt-seg export`."
+        ) from error
 
 
 def copy_of(graph: onnx.ModelProto) -> onnx.ModelProto:
@@ -43,15 +64,6 @@ def tensor_types(graph: onnx.ModelProto) -> dict[str, int]:
         **{value.name: value.type.tensor_type.elem_type for value in values},
         **{weights.name: weights.data_type for weights in body.initializer},
     }
-
-
-def readers(graph: onnx.ModelProto) -> dict[str, list[onnx.NodeProto]]:
-    """The nodes that take each tensor."""
-    found = defaultdict(list)
-    for node in graph.graph.node:
-        for name in node.input:
-            found[name].append(node)
-    return found
 
 
 def attributes(node: onnx.NodeProto) -> dict[str, Any]:

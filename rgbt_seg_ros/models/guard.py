@@ -1,16 +1,15 @@
 """The guard: a made-up input and the float model's answer to it, which engines must reproduce."""
 
-import base64
-import io
+import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from zipfile import BadZipFile
 
 import numpy as np
 import onnx
 
-from ..errors import UserError
-from .graph import Pair, cpu_runner, metadata, set_metadata, shape_of
+from .graph import Pair, cpu_runner, shape_of, store_arrays, stored_arrays
+
+log = logging.getLogger(__name__)
 
 GUARD_KEY = "rgbt_seg.guard"
 
@@ -18,7 +17,7 @@ _TOLERANCES = {"fp32": (0.99, 1.0), "fp16": (0.95, 3.0), "int8": (0.70, 20.0)}
 """The least agreement of labels, and the largest mean error of confidence out of 255."""
 _GRID = (120, 160)
 """The input is stored as this many cells, and the outputs are sampled on half as many."""
-_CANDIDATES = 8
+_CANDIDATES, _ENOUGH_CLASSES = 6, 4
 _LEAST_SAMPLES = 30
 """A class with fewer samples than this could vanish through rounding alone."""
 
@@ -52,20 +51,16 @@ def store_guard(graph: onnx.ModelProto) -> None:
         labels, confidence = (_resample(o[0], (_GRID[0] // 2, _GRID[1] // 2)) for o in outputs)
         if (count := len(_classes(labels))) > best[0]:
             best = count, {"cells": cells, "labels": labels, "confidence": confidence}
-    packed = io.BytesIO()
-    np.savez_compressed(packed, **best[1])
-    set_metadata(graph, GUARD_KEY, base64.b64encode(packed.getvalue()).decode())
+        if count >= _ENOUGH_CLASSES:
+            break
+    if best[0] < 2:
+        log.warning("The network sees one class in every test picture, which weakens the guard.")
+    store_arrays(graph, GUARD_KEY, best[1])
 
 
 def stored_guard(graph: onnx.ModelProto) -> Guard:
-    try:
-        stored = np.load(io.BytesIO(base64.b64decode(metadata(graph)[GUARD_KEY])))
-        return Guard(_enlarge(stored["cells"], graph), stored["labels"], stored["confidence"])
-    except (KeyError, ValueError, BadZipFile) as error:
-        raise UserError(
-            "The model has no readable reference outputs, so an engine cannot be checked. "
-            "Make the file again with `rgbt-seg export`."
-        ) from error
+    stored = stored_arrays(graph, GUARD_KEY)
+    return Guard(_enlarge(stored["cells"], graph), stored["labels"], stored["confidence"])
 
 
 def _candidates() -> Iterator[np.ndarray]:
@@ -75,6 +70,10 @@ def _candidates() -> Iterator[np.ndarray]:
     for seed in range(_CANDIDATES):
         scene = street_scene(seed, size=_GRID[::-1])
         yield np.dstack([scene.rgb, scene.aux]) | 7
+    # Patchworks, for networks that see nothing in a street.
+    for seed in range(_CANDIDATES):
+        side = 4 + 3 * seed
+        yield _resample(np.random.default_rng(seed).integers(1, 256, (side, side, 4), "u1"), _GRID)
 
 
 def _enlarge(cells: np.ndarray, graph: onnx.ModelProto) -> Pair:

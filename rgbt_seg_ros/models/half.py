@@ -25,8 +25,8 @@ _BOUNDING = (
 """Their results are small again, however large the sums that they take or make."""
 
 
-def store_large_tensors(graph: onnx.ModelProto, extremes: dict[str, np.ndarray]) -> None:
-    large = [name for name, values in extremes.items() if np.abs(values).max() > _SAFE_PEAK]
+def store_large_tensors(graph: onnx.ModelProto, peaks: dict[str, float]) -> None:
+    large = [name for name, peak in peaks.items() if peak > _SAFE_PEAK]
     set_metadata(graph, LARGE_KEY, json.dumps(large))
 
 

@@ -16,5 +16,5 @@ def with_precision(
     if precision not in PRECISIONS:
         raise unknown_name("precision", precision, PRECISIONS)
     if precision == "int8":
-        return to_int8(graph, symmetric=tensorrt)
+        return to_int8(graph, tensorrt)
     return to_fp16(graph) if precision == "fp16" else graph

@@ -6,58 +6,89 @@ from onnx import helper, numpy_helper
 
 from ..errors import UserError
 from .graph import copy_of, replace_nodes
-from .ranges import stored_ranges
+from .ranges import Range, has_ranges, stored_ranges
+
+Steps = tuple[np.ndarray, np.ndarray]
+"""The scale and the zero point."""
 
 
-def to_int8(graph: onnx.ModelProto, symmetric: bool) -> onnx.ModelProto:
-    """TensorRT takes only `symmetric` signed activations. CPUs are best at unsigned ones."""
-    ranges = stored_ranges(graph)
-    if not ranges:
+def to_int8(graph: onnx.ModelProto, tensorrt: bool) -> onnx.ModelProto:
+    """TensorRT takes signed, symmetric activations alone. CPUs use all 256 unsigned levels."""
+    if not has_ranges(graph):
         raise UserError(
             "This model has no int8 scales. Pass --data to `rgbt-seg export` or "
             "`rgbt-seg build-engine` to measure them, or choose another precision."
         )
-    graph = copy_of(graph)
-    weights = {each.name: each for each in graph.graph.initializer}
+    ranges, graph = stored_ranges(graph), copy_of(graph)
+    weights = {each.name: numpy_helper.to_array(each) for each in graph.graph.initializer}
     nodes: list[onnx.NodeProto] = []
-    done: set[str] = set()
+    rounded: dict[str, str] = {}
 
     def constant(name: str, value: np.ndarray) -> str:
         graph.graph.initializer.append(numpy_helper.from_array(value, name))
         return name
 
-    def quantised(name: str) -> str:
-        result = f"{name}/dequantised"
-        if name not in done:
-            done.add(name)
-            if name in weights:
-                scale, zero = _weight_steps(numpy_helper.to_array(weights[name]))
-            else:
-                scale, zero = _activation_steps(*ranges[name], symmetric)
-            steps = [constant(f"{name}/scale", scale), constant(f"{name}/zero", zero)]
-            small = f"{name}/quantised"
-            nodes.append(helper.make_node("QuantizeLinear", [name, *steps], [small], small, axis=0))
-            nodes.append(
-                helper.make_node("DequantizeLinear", [small, *steps], [result], result, axis=0)
-            )
+    def through_int8(name: str, steps: Steps) -> str:
+        settings = constant(f"{name}/scale", steps[0]), constant(f"{name}/zero", steps[1])
+        small, result = f"{name}/quantised", f"{name}/dequantised"
+        nodes.append(helper.make_node("QuantizeLinear", [name, *settings], [small], small, axis=0))
+        nodes.append(
+            helper.make_node("DequantizeLinear", [small, *settings], [result], result, axis=0)
+        )
         return result
 
     for node in graph.graph.node:
-        if node.op_type == "Conv" and node.input[0] in ranges and node.input[1] in weights:
-            node.input[0], node.input[1] = quantised(node.input[0]), quantised(node.input[1])
+        source = node.input[0]
+        if node.op_type == "Conv" and source in rounded and weights.keys() >= set(node.input[1:]):
+            kernel, *bias = (weights[name] for name in node.input[1:])
+            levels, scales = _round_kernel(kernel)
+            coarse = levels * scales
+            # Rounding shifts each output's mean by a known amount, which the bias takes back.
+            shift = _mean_response(kernel - coarse, ranges[source].means)
+            steps = scales.ravel(), np.zeros(len(kernel), np.int8)
+            node.input[:] = [
+                rounded[source],
+                through_int8(constant(f"{node.name}/kernel", coarse), steps),
+                constant(f"{node.name}/bias", shift + sum(bias)),
+            ]
+        elif node.op_type == "Add":
+            # A residual that read the float tensor would keep it in memory beside the int8 one.
+            node.input[:] = [rounded.get(name, name) for name in node.input]
         nodes.append(node)
+        for name in node.output:
+            if name in ranges:
+                rounded[name] = through_int8(name, _activation_steps(ranges[name], tensorrt))
     replace_nodes(graph, nodes)
     return graph
 
 
-def _weight_steps(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    peaks = np.abs(weights).reshape(len(weights), -1).max(1)
-    return np.maximum(peaks / 127, 1e-12).astype(np.float32), np.zeros(len(weights), np.int8)
-
-
-def _activation_steps(low: float, high: float, symmetric: bool) -> tuple[np.ndarray, np.ndarray]:
-    low, high = min(low, 0), max(high, 1e-12)
+def _activation_steps(seen: Range, symmetric: bool) -> Steps:
+    low, high = min(seen.low, 0), max(seen.high, 1e-6)
     if symmetric:
         return np.array(max(-low, high) / 127, np.float32), np.array(0, np.int8)
     scale = (high - low) / 255
     return np.array(scale, np.float32), np.array(round(-low / scale), np.uint8)
+
+
+def _round_kernel(kernel: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Whole levels, and a scale for each output channel.
+
+    Neighbouring pixels are alike, so errors within one filter add up. The closest calls are
+    rounded the other way until they cancel.
+    """
+    peaks = np.abs(kernel).max(tuple(range(1, kernel.ndim)), keepdims=True)
+    scales = np.maximum(peaks / 127, np.float32(1e-9))
+    exact = (kernel / scales).reshape(*kernel.shape[:2], -1)
+    levels = exact.round()
+    excess = (exact - levels).sum(2, keepdims=True).round()
+    closeness = ((levels - exact) * np.sign(excess)).argsort(2, "stable").argsort(2)
+    levels += np.sign(excess) * (closeness < np.abs(excess))
+    return levels.clip(-127, 127).reshape(kernel.shape), scales
+
+
+def _mean_response(kernel: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """What a kernel, grouped or not, makes of an image whose channels hold `means`."""
+    outputs, inputs = kernel.shape[:2]
+    groups = means.reshape(-1, 1, inputs)
+    filters = kernel.reshape(len(groups), outputs // len(groups), inputs, -1)
+    return (filters.sum(3) * groups).sum(2).ravel()

@@ -1,44 +1,75 @@
 """Calibration: the values that a float graph's tensors take on real frames."""
 
-import json
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
-from .graph import Pair, copy_of, cpu_runner, metadata, set_metadata, tensor_types
+from .graph import Pair, copy_of, cpu_runner, metadata, store_arrays, stored_arrays, tensor_types
 
-RANGES_KEY = "rgbt_seg.int8_ranges"
-
-Ranges = dict[str, tuple[float, float]]
-"""The lowest and highest value to represent, by tensor name."""
+_KEY = "rgbt_seg.int8"
 
 
-def measure_extremes(graph: onnx.ModelProto, frames: Iterable[Pair]) -> dict[str, np.ndarray]:
-    """For each float tensor that a node computes, frames x (minimum, maximum)."""
+@dataclass(frozen=True)
+class Range:
+    low: float
+    high: float
+    """The median frame's extremes: one freak frame would coarsen every other."""
+    means: np.ndarray
+    """Of each channel."""
+
+
+def measure(
+    graph: onnx.ModelProto, frames: Iterable[Pair]
+) -> tuple[dict[str, float], dict[str, Range]]:
+    """The largest magnitude of every float tensor, and the range of what each convolution takes."""
     types = tensor_types(graph)
-    outputs = (name for node in graph.graph.node for name in node.output)
-    names = [name for name in outputs if types.get(name) == TensorProto.FLOAT]
-    # Reducing inside the graph keeps the memory to that of an ordinary run.
+    computed = (name for node in graph.graph.node for name in node.output)
+    floats = [name for name in computed if types.get(name) == TensorProto.FLOAT]
+    convolved = {node.input[0] for node in graph.graph.node if node.op_type == "Conv"} & set(floats)
+
+    # Reducing inside the graph spares holding every tensor of a run at once.
+    wanted = [(name, kind) for name in floats for kind in ("ReduceMin", "ReduceMax")]
+    wanted += [(name, "GlobalAveragePool") for name in sorted(convolved)]
     watched = copy_of(graph)
     del watched.graph.output[:]
-    for name in names:
-        for reduction in ("ReduceMin", "ReduceMax"):
-            result = f"{name}/{reduction}"
-            watched.graph.node.append(helper.make_node(reduction, [name], [result], keepdims=0))
-            watched.graph.output.append(helper.make_empty_tensor_value_info(result))
+    for name, kind in wanted:
+        watched.graph.node.append(helper.make_node(kind, [name], [f"{name}/{kind}"]))
+        watched.graph.output.append(helper.make_empty_tensor_value_info(f"{name}/{kind}"))
     run = cpu_runner(watched)
-    extremes = np.array([run(*frame) for frame in frames]).reshape(-1, len(names), 2)
-    return {name: extremes[:, index] for index, name in enumerate(names)}
+    results = [run(*frame) for frame in frames]
+    seen = {key: np.array([each[index] for each in results]) for index, key in enumerate(wanted)}
+
+    peaks = {n: float(max(-seen[n, "ReduceMin"].min(), seen[n, "ReduceMax"].max())) for n in floats}
+    ranges = {
+        name: Range(
+            float(np.median(seen[name, "ReduceMin"])),
+            float(np.median(seen[name, "ReduceMax"])),
+            seen[name, "GlobalAveragePool"].mean((0, 1)).ravel(),
+        )
+        for name in sorted(convolved)
+    }
+    return peaks, ranges
 
 
-def store_ranges(graph: onnx.ModelProto, extremes: dict[str, np.ndarray]) -> None:
-    ranges = {n: [float(f"{v:.4g}") for v in values.mean(0)] for n, values in extremes.items()}
-    set_metadata(graph, RANGES_KEY, json.dumps(ranges, separators=(",", ":")))
+def store_ranges(graph: onnx.ModelProto, ranges: dict[str, Range]) -> None:
+    arrays = {
+        "names": np.array(list(ranges), "S"),
+        "limits": np.array([(each.low, each.high) for each in ranges.values()], np.float32),
+        "ends": np.cumsum([each.means.size for each in ranges.values()]),
+        "means": np.concatenate([each.means for each in ranges.values()]),
+    }
+    store_arrays(graph, _KEY, arrays)
 
 
-def stored_ranges(graph: onnx.ModelProto) -> Ranges:
-    """Empty for a model that was never calibrated."""
-    stored = json.loads(metadata(graph).get(RANGES_KEY, "{}"))
-    return {name: (low, high) for name, (low, high) in stored.items()}
+def has_ranges(graph: onnx.ModelProto) -> bool:
+    return _KEY in metadata(graph)
+
+
+def stored_ranges(graph: onnx.ModelProto) -> dict[str, Range]:
+    stored = stored_arrays(graph, _KEY)
+    means = np.split(stored["means"], stored["ends"][:-1])
+    rows = zip(stored["names"], stored["limits"].tolist(), means, strict=True)
+    return {name.decode(): Range(low, high, each) for name, (low, high), each in rows}

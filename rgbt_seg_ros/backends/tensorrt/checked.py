@@ -1,0 +1,62 @@
+"""Engines that have passed the guard on this machine's GPU."""
+
+import logging
+from contextlib import ExitStack
+
+import onnx
+
+from ...errors import UserError
+from ...models.engine_file import Engine
+from ...models.guard import stored_guard
+from .build import build_engine
+from .cuda import Cuda, GpuError
+from .library import load_library
+from .runner import Runner
+
+log = logging.getLogger(__name__)
+
+_SAFER = {"int8": "fp16", "fp16": "fp32", "fp32": None}
+
+
+class WrongResults(GpuError):
+    """An engine runs, but does not reproduce the model's reference outputs."""
+
+
+def check_precision(precision: str) -> None:
+    if precision not in _SAFER:
+        raise UserError(f"TensorRT cannot run '{precision}'. Use fp16, fp32 or int8.")
+
+
+class Workbench:
+    """One model, the GPU and the installed TensorRT."""
+
+    def __init__(self, graph: onnx.ModelProto) -> None:
+        self._graph, self._guard = graph, stored_guard(graph)
+        self._cuda, self.library = Cuda(), load_library()
+        self.gpu = self._cuda.gpu_name()
+
+    def start(self, engine: Engine) -> Runner:
+        """Raises a `GpuError` unless the engine is for this machine and passes the guard."""
+        if engine.tensorrt != self.library.name or engine.gpu not in (None, self.gpu):
+            raise GpuError(
+                f"It is for {engine.tensorrt} on {engine.gpu or 'RTX GPUs'}, "
+                f"and this is {self.library.name} on {self.gpu}."
+            )
+        with ExitStack() as unless_sound:
+            runner = Runner(self.library, self._cuda, engine)
+            unless_sound.callback(runner.close)
+            if fault := self._guard.fault(runner.run, engine.precision):
+                raise WrongResults(f"The {engine.precision} engine gives wrong results: {fault}.")
+            unless_sound.pop_all()
+        return runner
+
+    def build(self, precision: str) -> Runner:
+        """In `precision` if that passes the guard, else in the next safer one that does."""
+        try:
+            return self.start(build_engine(self.library, self._graph, precision, self.gpu))
+        # Other failures, such as a full GPU, may pass: they must not cache a slow engine for good.
+        except WrongResults as error:
+            if not (safer := _SAFER[precision]):
+                raise
+            log.warning("%s Rebuilding in %s.", error, safer)
+        return self.build(safer)
