@@ -8,8 +8,7 @@ from threading import Event
 from ...bags import Record
 from ...errors import UserError
 from ...pairing import SECOND, Pair, Sensor
-from ...stream import Pipeline, stamp_ns_of
-from ...stream.pipeline import Views
+from ...stream import Pipeline, Views, stamp_ns_of
 from ..timings import Timings
 from .source import Source
 from .timeline import Timeline

@@ -51,6 +51,8 @@ class Replay:
                 outputs.close()
             except OSError as error:
                 self._fail(error)
+        if not self.cut_short:
+            self.timeline.reached_s = end_s
         if self.truth:
             self._settle(self.truth)
 
@@ -125,7 +127,8 @@ class Replay:
         That is by design: with a slower second camera, most RGB frames get no mask.
         """
         stamps_ns = np.sort(np.array(self._stamps_ns, np.int64))
-        period_ms = self.timeline.masks.periods.quantile_ms(0.5) or 0
+        streams = self.timeline.cameras.values() or [self.timeline.masks]
+        period_ms = max(stream.periods.quantile_ms(0.5) or 0 for stream in streams)
         near_ns = min(_BETWEEN_PERIODS * period_ms, _LONGEST_BETWEEN_MS) * MS
         first_ns, last_ns = self._stamps_covered()
         for label in truth.left_over():

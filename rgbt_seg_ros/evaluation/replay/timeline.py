@@ -30,11 +30,16 @@ class Series:
         self._sums, self._counts = np.zeros(bins), np.zeros(bins)
         self.peaks = np.full(bins, np.nan)
 
-    def add(self, time_s: float, value: float) -> None:
-        place = min(max(int((time_s - self._start_s) / self._bin_s), 0), len(self._sums) - 1)
-        self._sums[place] += value
-        self._counts[place] += 1
-        self.peaks[place] = np.fmax(self.peaks[place], value)
+    def add(self, time_s: float, value: float, since_s: float | None = None) -> None:
+        """With `since_s`, the value holds for every bin from then on."""
+        last = self._place(time_s)
+        for place in range(last if since_s is None else self._place(since_s), last + 1):
+            self._sums[place] += value
+            self._counts[place] += 1
+            self.peaks[place] = np.fmax(self.peaks[place], value)
+
+    def _place(self, time_s: float) -> int:
+        return min(max(int((time_s - self._start_s) / self._bin_s), 0), len(self._sums) - 1)
 
     def means(self) -> np.ndarray:
         return self._sums / np.where(self._counts > 0, self._counts, np.nan)
@@ -60,7 +65,7 @@ class Stream:
         elif stamp_ns > self._last_ns:
             period_ms = (stamp_ns - self._last_ns) / MS
             self.periods.add(period_ms)
-            self._periods_s.add(time_s, period_ms / 1e3)
+            self._periods_s.add(time_s, period_ms / 1e3, since_s=self.last_s)
             _keep_longest(self._longest, Event(period_ms / 1e3, self.last_s, self.name))
         lowest, highest = self.stamps_ns or (stamp_ns, stamp_ns)
         self.stamps_ns = min(lowest, stamp_ns), max(highest, stamp_ns)

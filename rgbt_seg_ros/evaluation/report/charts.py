@@ -37,7 +37,7 @@ def sensor_health(timeline: Timeline) -> dict[str, Any]:
     charts = [
         _chart("New frames a second", rates),
         _chart("Skew between the sensors, ms", skews),
-        _chart("Mean confidence, %", {("masks", ""): timeline.confidence.means()}, top=100),
+        _chart("Mean confidence, %", {("masks", ""): timeline.confidence.means()}, is_percent=True),
     ]
     step_s = _round_up(length_s / 6)
     ticks_s = np.arange(math.ceil(start_s / step_s), end_s / step_s) * step_s
@@ -53,15 +53,19 @@ def sensor_health(timeline: Timeline) -> dict[str, Any]:
 
 
 def _chart(
-    title: str, lines: Mapping[tuple[str, str], np.ndarray], top: float | None = None
+    title: str, lines: Mapping[tuple[str, str], np.ndarray], is_percent: bool = False
 ) -> dict[str, Any] | None:
     """`lines` are by style and name."""
     values = np.concatenate(list(lines.values()))
     if np.isnan(values).all():
         return None
-    top = top or _round_up(max(1.05 * np.nanmax(values), 1))
-    paths = [(kind, name, _path(100 - 100 * line / top)) for (kind, name), line in lines.items()]
-    return {"title": title, "top": f"{top:g}", "lines": paths}
+    top = 100 if is_percent else _round_up(max(1.05 * np.nanmax(values), 1))
+    bottom = min(np.nanmin(values) // 10 * 10, 90) if is_percent else 0
+    paths = [
+        (kind, name, _path(100 * (top - line) / (top - bottom)))
+        for (kind, name), line in lines.items()
+    ]
+    return {"title": title, "top": f"{top:g}", "bottom": f"{bottom:g}", "lines": paths}
 
 
 def _path(heights: np.ndarray) -> str:
