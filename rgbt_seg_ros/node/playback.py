@@ -1,0 +1,173 @@
+"""Starts the real node and plays it frames over real topics, for the demo and the benchmark."""
+
+import json
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+
+import rclpy
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.node import Node
+from rclpy.signals import SignalHandlerOptions
+from sensor_msgs.msg import Image
+
+from ..errors import UserError
+from ..models.card import Modality
+from ..models.graph import Pair
+from ..pairing import MS, SECOND
+from ..stream import stamp_ns_of
+from .environment import NODE_COMMAND, child_environment, localhost_only, transport_variables
+from .messages import header, image_message
+
+_WARM_UP_MASKS, _LAST_MASK_NS = 10, 500 * MS
+_START_NS = 900 * SECOND
+"""Long enough to build a TensorRT engine on a Jetson."""
+
+
+@dataclass
+class Playback:
+    """Each table is keyed by the frame's number."""
+
+    sent_ns: dict[int, int] = field(default_factory=dict)
+    answered_ns: dict[int, int] = field(default_factory=dict)
+    masks: dict[int, Image] = field(default_factory=dict)
+    overlays: dict[int, Image] = field(default_factory=dict)
+    node_memory_mb: float = 0
+
+    @property
+    def lost(self) -> int:
+        return len(self.sent_ns) - len(self.answered_ns)
+
+    @property
+    def latencies_ms(self) -> list[float]:
+        """From just before the camera publishes a pair until its mask is received."""
+        return [(at_ns - self.sent_ns[n]) / MS for n, at_ns in self.answered_ns.items()]
+
+    @property
+    def rate_hz(self) -> float:
+        times_ns = list(self.answered_ns.values())
+        return (len(times_ns) - 1) * SECOND / (times_ns[-1] - times_ns[0] or 1)
+
+
+def play(
+    pairs: Sequence[Pair],
+    modality: Modality,
+    parameters: Mapping[str, object],
+    frames: int,
+    rate_hz: float,
+    *,
+    rgb_encoding: str = "rgb8",
+    overlay: bool = False,
+    keep: bool = False,
+) -> Playback:
+    """Sends `frames` frames, going round `pairs`. With `keep`, the answers are kept."""
+    # Its own namespace keeps these masks from anything else that runs on this machine.
+    namespace = f"/playback_{os.getpid()}"
+    parameters = {"skip_repeats": len(pairs) > 1, **parameters}
+    with _ros(namespace) as (ros, executor), _node(namespace, parameters) as node:
+        cameras = [ros.create_publisher(Image, f"{kind}/image", 5) for kind in ("rgb", modality)]
+        playback, numbers = Playback(), dict[int, int]()
+        heard = {"mask": 0} | ({"overlay": 0} if overlay else {})
+
+        def listener(topic: str, kept: dict[int, Image]) -> Callable[[Image], None]:
+            def receive(message: Image) -> None:
+                now_ns, number = time.monotonic_ns(), numbers.get(stamp_ns_of(message))
+                heard[topic] += 1
+                if number is not None and topic == "mask":
+                    playback.answered_ns[number] = now_ns
+                if number is not None and keep:
+                    kept[number] = message
+
+            return receive
+
+        for topic, kept in zip(heard, (playback.masks, playback.overlays), strict=False):
+            ros.create_subscription(Image, f"segmentation/{topic}", listener(topic, kept), 30)
+
+        def listen_until(end_ns: int) -> None:
+            while (left_ns := end_ns - time.monotonic_ns()) > 0:
+                executor.spin_once(left_ns / SECOND)
+            if node.poll() is not None:
+                raise UserError("The node stopped; its message is above.")
+
+        def send(pair: Pair, tick: int) -> int:
+            stamped = header(tick, "camera")
+            messages = (
+                image_message(pair[0], stamped, rgb_encoding),
+                image_message(pair[1], stamped),
+            )
+            listen_until(tick)
+            sent_ns = time.monotonic_ns()
+            for camera, message in zip(cameras, messages, strict=True):
+                camera.publish(message)
+            return sent_ns
+
+        started_ns = time.monotonic_ns()
+        while not all(camera.get_subscription_count() for camera in cameras):
+            listen_until(time.monotonic_ns() + 50 * MS)
+            _check_patience(started_ns)
+        ticks = count(time.monotonic_ns(), round(SECOND / rate_hz))
+        # Warming up ends on the last pair, so that the first one is no repeat.
+        for lap in count():
+            send(pairs[(lap % 2 - 2) % len(pairs)], next(ticks))
+            _check_patience(started_ns)
+            if lap % 2 and min(heard.values()) >= _WARM_UP_MASKS:
+                break
+        for number, tick in zip(range(frames), ticks, strict=False):
+            numbers[tick] = number
+            playback.sent_ns[number] = send(pairs[number % len(pairs)], tick)
+        playback.node_memory_mb = _resident_mb(node.pid)
+        listen_until(time.monotonic_ns() + _LAST_MASK_NS)
+    if not playback.answered_ns:
+        raise UserError("The node answered none of the frames.")
+    return playback
+
+
+def _check_patience(started_ns: int) -> None:
+    if time.monotonic_ns() - started_ns > _START_NS:
+        raise UserError("The node gave no masks; its log is above.")
+
+
+@contextmanager
+def _ros(namespace: str) -> Iterator[tuple[Node, SingleThreadedExecutor]]:
+    os.environ.update(localhost_only(domain_id=1 + os.getpid() % 100))
+    os.environ.update(transport_variables())
+    context = rclpy.Context()
+    rclpy.init(args=[], context=context, signal_handler_options=SignalHandlerOptions.NO)
+    ros = rclpy.create_node("camera", namespace=namespace, context=context)
+    executor = SingleThreadedExecutor(context=context)
+    executor.add_node(ros)
+    try:
+        yield ros, executor
+    finally:
+        executor.shutdown()
+        ros.destroy_node()
+        rclpy.shutdown(context=context)
+
+
+@contextmanager
+def _node(namespace: str, parameters: Mapping[str, object]) -> Iterator[subprocess.Popen]:
+    words = [
+        "--ros-args",
+        "-r",
+        f"__ns:={namespace}",
+        "-r",
+        f"/diagnostics:={namespace}/diagnostics",
+    ]
+    for name, value in parameters.items():
+        words += ["-p", f"{name}:={json.dumps(value, ensure_ascii=False)}"]
+    with subprocess.Popen([*NODE_COMMAND, *words], env=child_environment()) as node:
+        try:
+            yield node
+        finally:
+            node.send_signal(signal.SIGINT)
+
+
+def _resident_mb(pid: int) -> float:
+    pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
+    return pages * os.sysconf("SC_PAGE_SIZE") / 1e6

@@ -1,0 +1,29 @@
+import json
+import re
+import subprocess
+import sys
+
+import cv2
+import pytest
+
+from rgbt_seg_ros.demo.scene import CLASSES, street_scene
+
+
+def test_the_generated_street_is_repeatable_and_its_people_are_warm():
+    frame, again, later = street_scene(3), street_scene(3), street_scene(3, time_s=0.1)
+    assert (frame.rgb == again.rgb).all()
+    assert (frame.labels != later.labels).any()
+    people = frame.labels == CLASSES.index("person")
+    assert frame.aux[people].mean() > frame.aux[~people].mean() + 80
+
+
+def test_the_demo_scores_as_evaluate_does_and_writes_what_it_saw(generated_dataset, cli, tmp_path):
+    pytest.importorskip("rclpy")
+    words = ["demo", "--data", generated_dataset, "--out", tmp_path, "--rate", "4"]
+    printed = subprocess.check_output([sys.executable, "-m", "rgbt_seg_ros", *words], text=True)
+    assert "Masks: 4 of 4, 0 lost" in printed
+    offline = json.loads(cli("evaluate", "--data", generated_dataset, "--json").stdout)
+    assert float(re.search(r"mIoU: (.*)", printed)[1]) == pytest.approx(offline["miou"], abs=0.5)
+    assert cv2.imread(str(tmp_path / "demo.jpg")).shape == (480, 1920, 3)
+    assert cv2.VideoCapture(str(tmp_path / "demo.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) == 4
+    assert "already exists" in cli(*words).stderr
