@@ -10,6 +10,8 @@ from rclpy.qos_overriding_options import QoSOverridingOptions
 from rclpy.subscription import SubscriptionEventCallbacks
 from sensor_msgs.msg import CompressedImage, Image
 
+from ..settings import Settings
+
 IMAGE_TYPES = {"sensor_msgs/msg/Image": Image, "sensor_msgs/msg/CompressedImage": CompressedImage}
 
 _DEPTH = 5
@@ -55,12 +57,13 @@ class Input:
         self,
         node: Node,
         kind: str,
-        transport: str,
+        settings: Settings,
         deliver: Callable[[Any], None],
         topic: str | None = None,
     ) -> None:
         self.kind = kind
         self._node, self._deliver = node, deliver
+        transport = settings.rgb_transport if kind == "rgb" else settings.aux_transport
         self._topics = candidate_topics(node, topic or f"{kind}/image", kind, transport)
         self._flowing, self._refreshes = False, 0
         found = find_source(node, self._topics)

@@ -87,7 +87,7 @@ def _run(stopping: Event) -> int:
         gc.freeze()
         while not stopping.is_set():
             executor.spin_once()
-        node.on_shutdown(None)
+        node.unload()
         return 0
     except InferenceError as error:
         node.say([Problem(Level.ERROR, str(error))])

@@ -11,6 +11,7 @@ from std_msgs.msg import Header
 
 from ..pairing import SECOND
 
+STATUS_SUFFIX = ": segmentation"
 _ENCODINGS = {
     ("uint8", 3): "rgb8",
     ("uint8", 2): "mono8",
@@ -51,7 +52,7 @@ def status_message(
 ) -> DiagnosticStatus:
     return DiagnosticStatus(
         level=bytes([level]),
-        name=f"{node_name}: segmentation",
+        name=node_name + STATUS_SUFFIX,
         message=text,
         hardware_id=node_name,
         values=[KeyValue(key=key, value=str(value)) for key, value in values.items()],

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import Field, fields
+from typing import Any
 
 from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescriptor
 from rclpy.node import Node
@@ -10,7 +11,7 @@ from rclpy.parameter import Parameter
 from ..errors import UserError, unknown_name
 from ..settings import NAMES, Settings, unknown_parameters
 
-_ARRAY_TYPES = {
+_ARRAY_TYPES: dict[Any, Parameter.Type] = {
     tuple[int, ...]: Parameter.Type.INTEGER_ARRAY,
     tuple[str, ...]: Parameter.Type.STRING_ARRAY,
 }
@@ -27,7 +28,7 @@ def declare_settings(node: Node) -> list[str]:
     The overrides pass through `Settings` first, so that 1 serves for 1.0 and a mistake gets the
     same message as it would in bag replay.
     """
-    given = node.get_parameters_by_prefix("")
+    given: dict[str, Any] = node.get_parameters_by_prefix("")
     settings = Settings(**plain_values(given.values()))
     for name, parameter in given.items():
         if name.startswith("qos_overrides."):
@@ -49,7 +50,7 @@ def read_settings(node: Node, changes: Iterable[Parameter] = ()) -> Settings:
     return Settings(**plain_values([*node.get_parameters(list(NAMES)), *changes]))
 
 
-def plain_values(parameters: Iterable[Parameter]) -> dict[str, object]:
+def plain_values(parameters: Iterable[Parameter]) -> dict[str, Any]:
     """The values of those that are settings, with lists where rclpy has arrays."""
     return {
         p.name: list(p.value) if p.type_ in _ARRAY_TYPES.values() else p.value

@@ -41,7 +41,12 @@ class SegmentationNode(LifecycleNode):
         self._outputs: Outputs | None = None
         self._session: Session | None = None
         self._logged: set[str] = set()
-        self._typos = [Problem(Level.WARN, text) for text in declare_settings(self)]
+        try:
+            self._typos = [Problem(Level.WARN, text) for text in declare_settings(self)]
+        except UserError:
+            # Each failed start would leave a shared-memory segment behind.
+            self.destroy_node()
+            raise
         self.settings = read_settings(self)
         self.add_on_set_parameters_callback(self._validate)
         self._survive_impossible_transitions()
@@ -52,7 +57,7 @@ class SegmentationNode(LifecycleNode):
         self.create_timer(_REPORT_S, self._report, clock=steady)
 
     def on_configure(self, state: LifecycleState) -> TransitionCallbackReturn:
-        return self._attempt(self._load, undo=self._unload)
+        return self._attempt(self._load, undo=self.unload)
 
     def on_activate(self, state: LifecycleState) -> TransitionCallbackReturn:
         return self._attempt(self._start)
@@ -61,12 +66,14 @@ class SegmentationNode(LifecycleNode):
         return self._attempt(self._stop)
 
     def on_cleanup(self, state: LifecycleState) -> TransitionCallbackReturn:
-        return self._attempt(self._unload)
+        return self._attempt(self.unload)
 
     def on_shutdown(self, state: LifecycleState) -> TransitionCallbackReturn:
-        return self._attempt(self._unload)
+        return self._attempt(self.unload)
 
-    def say(self, problems: list[Problem], values: dict[str, object] | None = None) -> None:
+    def say(
+        self, problems: list[Problem], values: dict[str, object] | None = None, log: bool = True
+    ) -> None:
         """Publishes diagnostics, and logs each problem as it appears."""
         problems = sorted(problems + self._typos, key=lambda problem: -problem.level)
         level = problems[0].level if problems else Level.OK
@@ -74,6 +81,8 @@ class SegmentationNode(LifecycleNode):
         status = status_message(self.get_fully_qualified_name(), level, text, values or {})
         now = header(self.get_clock().now().nanoseconds)
         self._diagnostics.publish(DiagnosticArray(header=now, status=[status]))
+        if not log:
+            return
 
         # A figure that wavers does not make a new problem.
         current = {re.sub(r"\d", "", problem.text): problem for problem in problems}
@@ -107,7 +116,9 @@ class SegmentationNode(LifecycleNode):
         while wait([loading], _REPORT_S).not_done:
             if self._stopping.is_set():
                 raise UserError("Stopped while the model was loading.")
-            self.say([Problem(Level.ERROR, "No masks yet: loading or building the engine.")])
+            waiting = "No masks yet: loading or building the engine."
+            self.get_logger().info(waiting, throttle_duration_sec=30)
+            self.say([Problem(Level.ERROR, waiting)], log=False)
         self._segmenter = loading.result()
         self._outputs = Outputs(self, self.settings, self._segmenter)
         release_freed_memory()
@@ -123,7 +134,7 @@ class SegmentationNode(LifecycleNode):
             self._session.close()
         self._session = None
 
-    def _unload(self) -> None:
+    def unload(self) -> None:
         self._stop()
         for part in (self._outputs, self._segmenter):
             if part:
@@ -140,11 +151,11 @@ class SegmentationNode(LifecycleNode):
             raise self.failure
         if self._session:
             self._session.worker.check()
-            self.say(*self._session.report())
+            self.say(*self._session.report(), log=not self._session.is_starting())
         elif self.failure:
             self.say([Problem(Level.ERROR, str(self.failure))])
         else:
-            self.say([Problem(Level.WARN, "The node is not active.")])
+            self.say([Problem(Level.WARN, "The node is not active.")], log=False)
 
     def _validate(self, changes: list[Parameter]) -> SetParametersResult:
         try:

@@ -17,6 +17,7 @@ from .outputs import Outputs
 from .worker import Worker
 
 _FRAMES_WITHOUT_A_MASK = 5
+_START_NS = 4 * SECOND
 
 
 class Session:
@@ -27,12 +28,11 @@ class Session:
         self.worker = Worker(self._pipeline, outputs.publish)
         self.inputs: dict[Sensor, Input] = {}
         self._counts: Counter[str] = Counter()
-        self._counted_ns = time.monotonic_ns()
+        self._started_ns = self._counted_ns = time.monotonic_ns()
         try:
             for sensor, camera in self._pipeline.cameras.items():
-                transport = settings.rgb_transport if sensor == "rgb" else settings.aux_transport
                 deliver = partial(self.worker.add, sensor)
-                self.inputs[sensor] = Input(node, camera.kind, transport, deliver)
+                self.inputs[sensor] = Input(node, camera.kind, settings, deliver)
         except Exception:
             self.close()
             raise
@@ -41,6 +41,11 @@ class Session:
         for camera in self.inputs.values():
             camera.close()
         self.worker.stop()
+
+    def is_starting(self) -> bool:
+        """Whether a camera that has sent nothing may just not have been discovered yet."""
+        heard = all(intake.messages for intake in self._pipeline.selector.intakes.values())
+        return not heard and time.monotonic_ns() - self._started_ns < _START_NS
 
     def report(self) -> tuple[list[Problem], dict[str, object]]:
         """The problems, and the figures of `/diagnostics`. Rates are since the last report."""

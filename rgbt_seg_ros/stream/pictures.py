@@ -53,13 +53,16 @@ class Camera:
         return self._decode(message, arrival_ns) is not None
 
     def look(self, frame: Frame) -> Picture | None:
-        """The frame's picture, or None if it cannot be decoded."""
+        """The frame's picture, or None if it cannot be decoded. It may serve twice in a row."""
         if self._last is None or self._last[0] is not frame:
-            pixels = self._decode(frame.message, frame.arrival_ns)
-            picture = None if pixels is None else self._assess(pixels, frame.stamp_ns)
-            self._last = frame, picture
-            self._judge(picture)
+            self._last = frame, self.examine(frame.message, frame.stamp_ns, frame.arrival_ns)
         return self._last[1]
+
+    def examine(self, message: Any, stamp_ns: int, arrival_ns: int) -> Picture | None:
+        pixels = self._decode(message, arrival_ns)
+        picture = None if pixels is None else self._assess(pixels, stamp_ns)
+        self._judge(picture)
+        return picture
 
     def _decode(self, message: Any, arrival_ns: int) -> np.ndarray | None:
         try:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ..backends.tensorrt.cuda import GpuError
 from ..errors import UserError
 from ..pairing import OTHER, Frame, Pair, Sensor
 from ..segmentation import Segmentation
@@ -113,14 +114,11 @@ class Pipeline:
 
     def segment(self, views: Views) -> Result | None:
         """The second half of `process`. Images that cannot be fused leave RGB on its own."""
-        try:
-            result, self.refusal = self._result(views), None
-        except UserError as error:
-            self.refusal = str(error)
-            try:
-                result = self._result(replace(views, aux=None))
-            except UserError:
-                return None
+        result, self.refusal = self._attempt(views)
+        if result is None:
+            result, _ = self._attempt(replace(views, aux=None))
+        if result is None:
+            return None
         self.fused += result.fused
         self.single_sensor += not result.fused
         return result
@@ -155,6 +153,15 @@ class Pipeline:
             self._rgb_geometry = size_of(picture.pixels), frame.message.header.frame_id
             self._exposure = picture.exposure
         return picture
+
+    def _attempt(self, views: Views) -> tuple[Result | None, str | None]:
+        try:
+            return self._result(views), None
+        except GpuError:
+            # The images are not at fault, and the next ones would fare no better.
+            raise
+        except UserError as error:
+            return None, str(error)
 
     def _result(self, views: Views) -> Result:
         rgb, aux = views.rgb, views.aux
