@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 
 GUARD_KEY = "rgbt_seg.guard"
 
-_TOLERANCES = {"fp32": (0.99, 1.0), "fp16": (0.95, 3.0), "int8": (0.70, 20.0)}
+_TOLERANCES = {"fp32": (0.99, 1.0), "fp16": (0.95, 3.0), "bf16": (0.9, 6.0), "int8": (0.70, 20.0)}
 """The least agreement of labels, and the largest mean error of confidence out of 255."""
 _GRID = (120, 160)
 """The input is stored as this many cells, and the outputs are sampled on half as many."""
@@ -45,17 +45,17 @@ class Guard:
 
 def store_guard(graph: onnx.ModelProto) -> None:
     """Of a few made-up inputs, keep the one that draws the most classes from the network."""
-    run, best = cpu_runner(graph), (-1, {})
+    run, most, best = cpu_runner(graph), -1, {}
     for cells in _candidates():
         outputs = run(*_enlarge(cells, graph))
         labels, confidence = (_resample(o[0], (_GRID[0] // 2, _GRID[1] // 2)) for o in outputs)
-        if (count := len(_classes(labels))) > best[0]:
-            best = count, {"cells": cells, "labels": labels, "confidence": confidence}
+        if (count := len(_classes(labels))) > most:
+            most, best = count, {"cells": cells, "labels": labels, "confidence": confidence}
         if count >= _ENOUGH_CLASSES:
             break
-    if best[0] < 2:
+    if most < 2:
         log.warning("The network sees one class in every test picture, which weakens the guard.")
-    store_arrays(graph, GUARD_KEY, best[1])
+    store_arrays(graph, GUARD_KEY, best)
 
 
 def stored_guard(graph: onnx.ModelProto) -> Guard:

@@ -34,16 +34,10 @@ def fp32_nodes(graph: onnx.ModelProto) -> set[str]:
     """The names of the nodes that must not run in fp16.
 
     They are the sums, what follows a sum until it is scaled down or convolved, every node that
-    touches a tensor measured as large, and the casts from and to uint8.
+    touches a tensor outside fp16's range, and the nodes that name their own type.
     """
-    types = tensor_types(graph)
     large = set(json.loads(metadata(graph).get(LARGE_KEY, "[]")))
-    large |= {
-        weights.name
-        for weights in graph.graph.initializer
-        if np.abs(numpy_helper.to_array(weights)).max(initial=0) > _SAFE_PEAK
-        and weights.data_type == TensorProto.FLOAT
-    }
+    unfit = large | {each.name for each in graph.graph.initializer if _beyond_fp16(each)}
     kept: set[str] = set()
     unscaled: set[str] = set()
     for node in graph.graph.node:
@@ -53,11 +47,15 @@ def fp32_nodes(graph: onnx.ModelProto) -> set[str]:
             kept.add(node.name)
             if node.op_type not in _BOUNDING:
                 unscaled.update(node.output)
-        if node.op_type in ("Cast", "Constant", "ConstantOfShape") or large.intersection(tensors):
+        if node.op_type in ("Cast", "ConstantOfShape") or unfit.intersection(tensors):
             kept.add(node.name)
-        if all(types.get(name) != TensorProto.FLOAT for name in tensors):
-            kept.discard(node.name)
     return kept
+
+
+def _beyond_fp16(weights: TensorProto) -> bool:
+    peak = np.abs(numpy_helper.to_array(weights)).max(initial=0)
+    is_float = weights.data_type == TensorProto.FLOAT
+    return is_float and bool(peak > _SAFE_PEAK or 0 < peak < np.finfo(np.float16).tiny)
 
 
 def to_fp16(graph: onnx.ModelProto) -> onnx.ModelProto:

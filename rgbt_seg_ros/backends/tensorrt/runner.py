@@ -94,7 +94,7 @@ class Runner:
         held.callback(cuda.release, "cuMemFreeHost", host)
         device = cuda("cuMemAlloc", size)
         held.callback(cuda.release, "cuMemFree", device)
-        pixels = np.frombuffer((ctypes.c_uint8 * size).from_address(host), np.uint8)
+        pixels = np.ctypeslib.as_array((ctypes.c_uint8 * size).from_address(host))
         pixels.fill(0)
         return _Buffer(pixels.reshape(shape), host, device)
 
