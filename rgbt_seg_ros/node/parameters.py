@@ -23,19 +23,19 @@ _QOS_CHOICES = {
 
 
 def declare_settings(node: Node) -> list[str]:
-    """For a node that declared its overrides by itself. Gives a warning for each unknown name.
+    """Gives a warning for each name that the user set and that is not a parameter.
 
-    The overrides pass through `Settings` first, so that 1 serves for 1.0 and a mistake gets the
-    same message as it would in bag replay.
+    The user's values pass through `Settings` first, so that 1 serves for 1.0 and a mistake gets
+    the same message as it would in bag replay.
     """
-    given: dict[str, Any] = node.get_parameters_by_prefix("")
+    # rclpy has no public way to list these without declaring them, and `[]` crashes that.
+    given = node._parameter_overrides
     settings = Settings(**plain_values(given.values()))
     for name, parameter in given.items():
         if name.startswith("qos_overrides."):
             _check_qos_override(name, parameter.value)
+            node.declare_parameter(name, parameter.value, ParameterDescriptor(read_only=True))
     for setting in fields(settings):
-        if setting.name in given:
-            node.undeclare_parameter(setting.name)
         value, array_type = getattr(settings, setting.name), _ARRAY_TYPES.get(setting.type)
         # rclpy cannot infer the type of an empty list.
         node.declare_parameter(

@@ -33,7 +33,7 @@ class SegmentationNode(LifecycleNode):
     """`stopping` cuts short the wait for a model to load."""
 
     def __init__(self, stopping: Event) -> None:
-        super().__init__("segmentation_node", automatically_declare_parameters_from_overrides=True)
+        super().__init__("segmentation_node")
         self.failure: Exception | None = None
         """Why the last transition failed. rclpy would swallow it."""
         self._stopping = stopping
@@ -70,6 +70,11 @@ class SegmentationNode(LifecycleNode):
 
     def on_shutdown(self, state: LifecycleState) -> TransitionCallbackReturn:
         return self._attempt(self.unload)
+
+    def destroy_node(self) -> None:
+        # rclpy forgets its state machine, which would keep the node and its shared memory alive.
+        self._state_machine.destroy_when_not_in_use()
+        super().destroy_node()
 
     def say(
         self, problems: list[Problem], values: dict[str, object] | None = None, log: bool = True
