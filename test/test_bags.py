@@ -12,9 +12,10 @@ from rosbags.highlevel import AnyReader
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from bag_support import RGB, THERMAL, record, stamp, walk
-from rgbt_seg_ros.bags import find_topic, open_bag
-from rgbt_seg_ros.bags.channel import IMAGE, standard_types
+from rgbt_seg_ros.bags import Record, find_topic, open_bag
+from rgbt_seg_ros.bags.channel import IMAGE, Channel, standard_types
 from rgbt_seg_ros.bags.sampling import sample_pairs
+from rgbt_seg_ros.bags.topics import role_in_name
 from rgbt_seg_ros.bags.writer import BagWriter, image_message
 from rgbt_seg_ros.errors import UserError
 from rgbt_seg_ros.sensors.messages import decode_depth, decode_rgb
@@ -160,6 +161,29 @@ def test_topics_are_found_by_name_and_content(tmp_path):
             find_topic(bag, "depth")
         with pytest.raises(UserError, match=r"(?s)no images on /typo.*/cam0/image_raw"):
             find_topic(bag, "rgb", "/typo")
+
+
+@pytest.mark.parametrize(
+    ("topic", "role"),
+    [
+        ("/thermal_rig/rgb/image", "rgb"),
+        ("/thermal/image_color/compressed", "thermal"),
+        ("/camera/image_color", "rgb"),
+        ("/rgbd/depth_registered/image/compressedDepth", "depth"),
+        ("/segmentation/ground_truth", "truth"),
+        ("/segmentation/labels", "other"),
+        ("/depthai/left/image", None),
+    ],
+)
+def test_what_a_topics_name_says(topic, role):
+    assert role_in_name(topic) == role
+
+
+def test_a_type_that_the_bag_does_not_define_is_copied_as_it_is(tmp_path):
+    with BagWriter(tmp_path / "out") as out:
+        out.copy(Record(Channel("/speed", "car/msg/Speed", is_ros1=False), 9, b"\0\1\0\0fast"))
+    with AnyReader([tmp_path / "out"]) as reader:
+        assert [stored[1:] for stored in reader.messages()] == [(9, b"\0\1\0\0fast")]
 
 
 def test_sampled_pairs_are_the_nearest_and_spread_over_the_bag(tmp_path):

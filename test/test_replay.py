@@ -106,6 +106,14 @@ def test_labels_recorded_late_and_out_of_order(replay, tmp_path):
     assert counts(done, "pairs", "frames", "miou") == (20, 2, 100)
 
 
+def test_a_faulty_label_is_counted_and_only_faulty_labels_fail_the_run(replay, tmp_path):
+    small = [(TRUTH, truth_picture(3)[::2, ::2].copy(), stamp(3))]
+    done = replay(record(tmp_path / "a", [*without([TRUTH], [3]), *small]))
+    assert done.returncode == 0 and counts(done, "frames", "labels_unusable") == (19, 1)
+    done = replay(record(tmp_path / "b", [*without([TRUTH], range(20)), *small]), out="none")
+    assert done.returncode == 1 and "labels are 80x60" in done.stderr
+
+
 def test_a_folder_of_labels_named_by_stamp(replay, bag, tmp_path):
     for name, index in {stamp(2): 2, "1000.5": 5, "1001_000000000": 10, "gt_1001.10": 11}.items():
         write_image(tmp_path / f"truth/{name}.png", truth_picture(index))

@@ -12,12 +12,15 @@ from .reader import Bag
 
 TRUTH_TOPIC = "/ground_truth"
 
-# The first match counts: `aligned_depth_to_color` is depth, and `thermal/image_color` thermal.
-_ROLE_IN_NAME = {
-    "other": r"segmentation/|prediction|confidence|overlay|infra\d|disparity",
-    "truth": r"truth|(^|[/_])(labels?|gt)($|[/_])",
+_ROLE_IN_WHOLE_NAME = {
+    "truth": r"truth",
+    "other": r"segmentation(_\d+)?/|prediction|confidence|overlay|/mask|infra\d|disparity",
+}
+# The first match counts: `aligned_depth_to_color` is depth.
+_ROLE_IN_PART = {
+    "truth": r"(^|_)(labels?|gt)($|_)",
     "depth": r"depth(?!ai)",
-    "thermal": r"therm|lwir|boson|lepton|(^|[/_])t?ir($|[/_])",
+    "thermal": r"therm|lwir|boson|lepton",
     "rgb": r"rgb(?![td])|colou?r|visible",
 }
 
@@ -62,8 +65,14 @@ def candidates(bag: Bag, role: str) -> list[str]:
 
 
 def role_in_name(topic: str) -> str | None:
-    found = (role for role, words in _ROLE_IN_NAME.items() if re.search(words, topic.lower()))
-    return next(found, None)
+    """`/thermal_rig/rgb/image` is RGB, and `/thermal/image_color` is thermal."""
+    parts = sorted(topic.lower().split("/")[::-1], key=lambda part: part.startswith("image"))
+    clues = [(topic.lower(), _ROLE_IN_WHOLE_NAME), *((part, _ROLE_IN_PART) for part in parts)]
+    for text, roles in clues:
+        for role, words in roles.items():
+            if re.search(words, text):
+                return role
+    return None
 
 
 def _roles_by_content(bag: Bag, topic: str) -> set[str]:

@@ -12,7 +12,6 @@ import numpy as np
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
 from rosbags.typesys import (
     Stores,
-    TypesysError,
     get_types_from_idl,
     get_types_from_msg,
     get_typestore,
@@ -77,9 +76,15 @@ class BagWriter:
 
     def copy(self, record: Record) -> None:
         """A message of any type from another bag."""
-        channel, data = record.channel, record.serialised()
-        connection, types = self._connection(channel, False)
-        converted = types.ros1_to_cdr(data, channel.msgtype) if channel.is_ros1 else data
+        channel = record.channel
+        try:
+            connection, types = self._connection(channel, False)
+            data = record.serialised()
+            converted = types.ros1_to_cdr(data, channel.msgtype) if channel.is_ros1 else data
+        except Exception as error:  # Whatever rosbags' parsers run into. Nothing is on disk yet.
+            raise UserError(
+                f"A message on {record.topic}, or its definition, is damaged."
+            ) from error
         self._write(connection, record.log_time_ns, converted)
 
     def end_chunk(self) -> None:
@@ -177,12 +182,9 @@ def _types_of(channel: Channel) -> Typestore:
     if not definition:
         log.warning("The bag does not define %s, so viewers cannot show it.", channel.msgtype)
     types = get_typestore(Stores.EMPTY)
-    try:
-        parts = definition.split("=" * 80 + "\nIDL: ")[1:]
-        found = {} if parts else get_types_from_msg(definition, channel.msgtype)
-        for part in parts:
-            found |= get_types_from_idl(part.partition("\n")[2])
-        types.register(found | {_HEADER: standard.fielddefs[_HEADER]})
-    except TypesysError as error:
-        raise UserError(f"Cannot copy {channel.topic}: its type's definition is faulty.") from error
+    parts = definition.split("=" * 80 + "\nIDL: ")[1:]
+    found = {} if parts else get_types_from_msg(definition, channel.msgtype)
+    for part in parts:
+        found |= get_types_from_idl(part.partition("\n")[2])
+    types.register(found | {_HEADER: standard.fielddefs[_HEADER]})
     return types

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryFile
+from tempfile import SpooledTemporaryFile
 from threading import Event
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -107,7 +107,8 @@ def replay(
         cameras = find_cameras(recording, card.modality, topics, required=not mask_topic)
         source = Source(recording, card.modality, cameras, start, end)
         made, copied = outputs.choose_topics(recording, keep or [])
-        truth = find_truth(recording, truth_topic, truth_dir, stack.enter_context(TemporaryFile()))
+        spool = stack.enter_context(SpooledTemporaryFile(max_size=1 << 20))
+        truth = find_truth(recording, truth_topic, truth_dir, spool)
         classes = (truth and not truth_dir and packed_classes(recording)) or card.classes
         palette = card.palette if classes == card.classes else default_palette(classes)
         thresholds = parse_thresholds(min_miou, min_iou or [], classes)
@@ -258,3 +259,5 @@ def _conclude(run: "Replay", settings: "Settings", out: Path, as_json: bool) -> 
         raise UserError(f"No pair could be fused. {run.masks.refusals[0]}")
     if not summary["masks"]:
         raise UserError("The replay gave no mask at all.")
+    if run.truth and run.truth.unusable and "miou" not in summary:
+        raise UserError(f"No label of {run.truth.name} could be scored.")

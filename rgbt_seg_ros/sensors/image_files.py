@@ -116,9 +116,12 @@ def write_image(path: Path, image: np.ndarray) -> None:
 
 def _decode(path: Path) -> np.ndarray:
     content = path.read_bytes()
-    with Image.open(BytesIO(content)) as header:
+    with Image.open(stream := BytesIO(content)) as header:
         check_size(header.size)
-    # imread would fill the rest of a truncated JPEG with grey.
+        # OpenCV may fill the rest of a truncated JPEG with grey. The end marker is looked for past
+        # the header, since a thumbnail has one of its own, and cameras append data after it.
+        if header.format == "JPEG" and content.find(b"\xff\xd9", stream.tell()) < 0:
+            raise EOFError
     image = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
     if image is None:
         raise EOFError

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from ...bags import Bag, Record
@@ -15,8 +14,9 @@ from ...errors import UserError, unknown_name
 from ...files import refuse_overwrite
 from ...models.card import Palette
 from ...segmentation import colorize, overlay
-from ...sensors.geometry import Letterbox, resize, size_of
+from ...sensors.geometry import resize, size_of
 from ...sensors.image_files import write_image
+from ...video import Video
 from .moments import Moment
 
 BAG, REPORT, SUMMARY, LABELS, VIDEO = "bag", "report.html", "summary.json", "labels", "overlay.mp4"
@@ -73,15 +73,14 @@ class Outputs:
                 shutil.rmtree(target)
             target.unlink(missing_ok=True)
         self._out, self._classes, self._palette = out, classes, palette
-        self._made, self._labels, self._video_hz = made, labels, video_hz
+        self._made, self._labels = made, labels
         self._bag = BagWriter(out / BAG)
-        self._video: cv2.VideoWriter | None = None
-        self._video_size = (0, 0)
+        self._video = Video(out / VIDEO, video_hz) if video_hz else None
 
-    def write(self, item: Moment | Record) -> None:
-        if isinstance(item, Record):
-            self._bag.copy(item)
-            return
+    def copy(self, record: Record) -> None:
+        self._bag.copy(record)
+
+    def write(self, item: Moment) -> None:
         header, first = (item.stamp_ns, item.frame_id, item.log_time_ns), item.masks[0]
         assert first
         for number, mask in enumerate(item.masks, 1):
@@ -98,8 +97,8 @@ class Outputs:
                 self._bag.write_image(topic, image, *header)
         if self._labels:
             write_image(_unused(self._out / LABELS, item.stamp_ns), first.labels)
-        if self._video_hz:
-            self._film(self._overlay(item.rgb, first.labels), self._video_hz)
+        if self._video:
+            self._video.add(self._overlay(item.rgb, first.labels))
 
     def check_room(self) -> None:
         if shutil.disk_usage(self._out).free < _RESERVE_BYTES:
@@ -107,23 +106,12 @@ class Outputs:
 
     def close(self) -> None:
         if self._video:
-            self._video.release()
+            self._video.close()
         self._bag.close()
 
     def _overlay(self, rgb: np.ndarray | None, labels: np.ndarray) -> np.ndarray:
         picture = np.zeros_like(labels) if rgb is None else resize(rgb, size_of(labels))
         return overlay(picture, labels, self._classes, self._palette)
-
-    def _film(self, picture: np.ndarray, rate_hz: float) -> None:
-        if self._video is None:
-            width, height = size_of(picture)
-            self._video_size = width + width % 2, height + height % 2
-            path, codec = str((self._out / VIDEO).resolve()), cv2.VideoWriter.fourcc(*"mp4v")
-            self._video = cv2.VideoWriter(path, codec, round(rate_hz, 2), self._video_size)
-            if not self._video.isOpened():
-                raise UserError(f"This build of OpenCV cannot write {path}.")
-        fitted = Letterbox.fit(size_of(picture), self._video_size).to_input(picture)
-        self._video.write(cv2.cvtColor(fitted, cv2.COLOR_RGB2BGR))
 
 
 def _targets(out: Path) -> list[Path]:

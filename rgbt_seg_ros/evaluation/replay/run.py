@@ -1,6 +1,7 @@
 """One replay: takes the masks, scores them against the truth, and writes them out."""
 
 from array import array
+from collections import Counter
 from collections.abc import Collection, Iterator
 from threading import Event
 from typing import Any
@@ -39,6 +40,7 @@ class Replay:
         self._stop = stop
         self._stamps_ns = array("q")
         self._label_error = ""
+        self._uncopied: Counter[str] = Counter()
 
     def run(self, outputs: Outputs, copied: Collection[str] = ()) -> Iterator[float]:
         """Yields the share of the window that is done."""
@@ -67,12 +69,13 @@ class Replay:
             counts = {"pairs": self.pairs, "single_sensor": self.single_sensor, **counts}
         if self.truth:
             counts["labelled_between_masks"] = self.between_masks
-            counts["labels_unreadable"] = self.truth.unreadable
+            counts["labels_unusable"] = self.truth.unusable
         notes = {"complete": not self.cut_short, "warnings": self.warnings()}
         return counts | summarise(self.tally) | notes
 
     def warnings(self) -> list[str]:
         found = [*self.source.bag.warnings, *self._truth_warnings(), *self.masks.problems]
+        found += [f"Damaged messages on {t}, not copied: {n}." for t, n in self._uncopied.items()]
         if self.cut_short:
             reached_s = self.timeline.masks.last_s
             found.insert(0, f"This result is partial. {self.cut_short} at {reached_s:.1f} s.")
@@ -88,10 +91,16 @@ class Replay:
                 with self.tally.timings.measure("Score"):
                     self._count(item)
             else:
-                outputs.write(item)
+                self._copy(item, outputs)
             outputs.check_room()
         except OSError as error:
             self._fail(error)
+
+    def _copy(self, record: Record, outputs: Outputs) -> None:
+        try:
+            outputs.copy(record)
+        except UserError:
+            self._uncopied[record.topic] += 1
 
     def _fail(self, error: OSError) -> None:
         self.failure = self.failure or error.strerror or str(error)
@@ -110,16 +119,25 @@ class Replay:
             self._stamps_ns.append(moment.stamp_ns)
             truth = self._read(self.truth.take(moment.stamp_ns))
         name = f"{time_s:.2f} s, stamp {moment.stamp_ns}"
-        self.tally.add(Observation(name, moment.masks, moment.rgb, moment.aux, truth, time_s))
+        self._tally(Observation(name, moment.masks, moment.rgb, moment.aux, truth, time_s))
 
     def _read(self, label: Label | None) -> np.ndarray | None:
         try:
             return label.read() if label else None
         except UserError as error:
-            assert self.truth
-            self.truth.unreadable += 1
-            self._label_error = str(error)
+            self._reject_label(error)
             return None
+
+    def _tally(self, seen: Observation) -> None:
+        try:
+            self.tally.add(seen)
+        except UserError as error:  # One faulty label must not cost hours of replay.
+            self._reject_label(error)
+
+    def _reject_label(self, error: UserError) -> None:
+        assert self.truth
+        self.truth.unusable += 1
+        self._label_error = str(error)
 
     def _settle(self, truth: Truth) -> None:
         """Labels that no mask took are misses, unless they fall between two masks in a row.
@@ -140,7 +158,7 @@ class Replay:
                 self.between_masks += 1
             elif (labels := self._read(label)) is not None:
                 absent = [None] * len(self.tally.standings)
-                self.tally.add(Observation(f"stamp {label.stamp_ns}", absent, truth=labels))
+                self._tally(Observation(f"stamp {label.stamp_ns}", absent, truth=labels))
 
     def _stamps_covered(self) -> tuple[float, float]:
         """The labels that this run answers for: all, unless a window or an early stop cut it."""
@@ -169,5 +187,5 @@ class Replay:
                 "Labelled frames that got no mask because they fall between two masks, as when the "
                 f"second camera is slower, and are not scored: {self.between_masks}."
             )
-        if truth.unreadable:
-            yield f"Unreadable labels, not scored: {truth.unreadable}. {self._label_error}"
+        if truth.unusable:
+            yield f"Unusable labels, not scored: {truth.unusable}. {self._label_error}"

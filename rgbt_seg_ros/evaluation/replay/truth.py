@@ -1,5 +1,6 @@
 """Ground truth, looked up by stamp: from a topic, or from a folder of images named by stamp."""
 
+import logging
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
@@ -8,7 +9,7 @@ from decimal import Decimal
 from functools import partial
 from operator import attrgetter
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO
 
 import numpy as np
 
@@ -28,6 +29,8 @@ _STAMP = attrgetter("stamp_ns")
 _SAME_STAMP_NS = MS
 _STAMP_IN_NAME = re.compile(r"(?:\D*[_-])?(\d+)(?:[._](\d+))?")
 
+log = logging.getLogger(__name__)
+
 
 @dataclass(slots=True)
 class Label:
@@ -37,8 +40,8 @@ class Label:
 
 
 class Truth:
-    def __init__(self, name: str, labels: list[Label], unreadable: int = 0) -> None:
-        self.name, self.unreadable = name, unreadable
+    def __init__(self, name: str, labels: list[Label], unusable: int = 0) -> None:
+        self.name, self.unusable = name, unusable
         self.labels = sorted(labels, key=_STAMP)
 
     def take(self, stamp_ns: int) -> Label | None:
@@ -54,7 +57,7 @@ class Truth:
         return (label for label in self.labels if not label.taken)
 
 
-def find_truth(bag: Bag, topic: str | None, folder: Path | None, spool: BinaryIO) -> Truth | None:
+def find_truth(bag: Bag, topic: str | None, folder: Path | None, spool: IO[bytes]) -> Truth | None:
     """The one that the user names, or else the bag's only label topic, if it has any."""
     if topic and folder:
         raise UserError("Give --truth-topic or --truth-dir, not both.")
@@ -62,12 +65,14 @@ def find_truth(bag: Bag, topic: str | None, folder: Path | None, spool: BinaryIO
         return _from_folder(folder)
     if topic == ABSENT or not (topic or candidates(bag, "truth")):
         return None
-    return _from_topic(bag, find_topic(bag, "truth", topic), spool)
+    topic = find_topic(bag, "truth", topic)
+    log.info("Scoring against %s.", topic)
+    return _from_topic(bag, topic, spool)
 
 
-def _from_topic(bag: Bag, topic: str, spool: BinaryIO) -> Truth:
+def _from_topic(bag: Bag, topic: str, spool: IO[bytes]) -> Truth:
     """Labels may be recorded long after their frames, so they are set aside in `spool` first."""
-    labels, unreadable = [], 0
+    labels, unusable = [], 0
 
     def read(channel: Channel, offset: int, size: int) -> np.ndarray:
         spool.seek(offset)
@@ -77,11 +82,11 @@ def _from_topic(bag: Bag, topic: str, spool: BinaryIO) -> Truth:
         try:
             stamp_ns = stamp_ns_of(record.message())
         except UserError:
-            unreadable += 1
+            unusable += 1
             continue
         offset, size = spool.tell(), spool.write(zstd.compress(record.stored, 1))
         labels.append(Label(stamp_ns, partial(read, record.channel, offset, size)))
-    return Truth(topic, labels, unreadable)
+    return Truth(topic, labels, unusable)
 
 
 def _from_folder(folder: Path) -> Truth:
