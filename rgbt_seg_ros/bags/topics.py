@@ -66,7 +66,8 @@ def candidates(bag: Bag, role: str) -> list[str]:
 
 def role_in_name(topic: str) -> str | None:
     """`/thermal_rig/rgb/image` is RGB, and `/thermal/image_color` is thermal."""
-    parts = sorted(topic.lower().split("/")[::-1], key=lambda part: part.startswith("image"))
+    parts = topic.lower().split("/")[::-1]
+    parts.sort(key=lambda part: part.startswith("image"))
     clues = [(topic.lower(), _ROLE_IN_WHOLE_NAME), *((part, _ROLE_IN_PART) for part in parts)]
     for text, roles in clues:
         for role, words in roles.items():

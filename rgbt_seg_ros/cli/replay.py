@@ -247,9 +247,12 @@ def _conclude(run: "Replay", settings: "Settings", out: Path, as_json: bool) -> 
     counts = ("pairs", "single_sensor", "skipped") if "pairs" in summary else ("masks", "skipped")
     headline = ", ".join(f"{name.replace('_', ' ')}: {summary[name]}" for name in counts)
     scoring.print_result(run.tally, summary, headline.capitalize(), as_json)
-    with atomic_path(out / SUMMARY) as draft:
-        draft.write_text(json.dumps(summary, indent=2))
-    write_replay_report(out / REPORT, run, settings)
+    try:
+        with atomic_path(out / SUMMARY) as draft:
+            draft.write_text(json.dumps(summary, indent=2))
+        write_replay_report(out / REPORT, run, settings)
+    except OSError as error:
+        raise UserError(f"{error.strerror}: {out} holds masks, but no report.") from error
     log.info("The report is %s", out / REPORT)
     if run.failure:
         raise UserError(f"{run.failure}. {out} holds the results up to that point.")
