@@ -11,7 +11,7 @@ else
 RUNTIME := '.[ros]'
 endif
 
-.PHONY: demo test lock
+.PHONY: demo test gpu-check lock
 
 demo: .venv/runtime-installed
 	$(BIN)/rgbt-seg demo $(if $(DATA),--data "$(DATA)") $(if $(OUT),--out "$(OUT)")
@@ -21,6 +21,11 @@ test: .venv/dev-installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/python -m pytest
+
+# Runs TensorRT engines against the CPU's results, then times them.
+gpu-check: .venv/dev-installed
+	RGBT_SEG_REQUIRE_GPU=1 $(BIN)/python -m pytest test/test_backend_contract.py
+	$(BIN)/rgbt-seg benchmark --backend tensorrt
 
 # Needs uv. Keeps the pins that still fit; delete constraints.txt first to upgrade them all.
 lock:

@@ -27,7 +27,6 @@ setup(
     ],
     install_requires=[
         "jinja2>=3.0",
-        "matplotlib>=3.5",
         "numpy>=1.21",
         "onnx>=1.16",
         "onnxruntime>=1.18",
@@ -36,7 +35,7 @@ setup(
         "pillow>=9",
         "pyyaml>=5.4",
         "rich>=13",
-        "rosbags>=0.11",
+        "rosbags>=0.11.9,<0.12",
         "typer>=0.16",
     ],
     extras_require={
@@ -45,7 +44,7 @@ setup(
             "ros-sensor-msgs==5.3.*",
             "ros-diagnostic-msgs==5.3.*",
         ],
-        "tensorrt": ["tensorrt-rtx", "cuda-bindings"],
+        "tensorrt": ["tensorrt-rtx>=1.2", "cuda-bindings>=12.8"],
         "train": [
             "h5py",
             "lightning>=2.6",
@@ -56,6 +55,7 @@ setup(
             "timm>=1.0.10",
             "torch>=2.6",
             "torchvision",
+            "tqdm",
         ],
         "dev": ["hypothesis", "mypy", "pytest", "ruff", "types-PyYAML"],
     },
@@ -64,6 +64,7 @@ setup(
             f"rgbt-seg = {NAME}.cli.main:main",
             f"segmentation_node = {NAME}.node.main:main",
         ],
+        "rgbt_seg.benchmarks": ["pytorch = rgbt_seg_training.baselines:measure"],
         "rgbt_seg.commands": ["training = rgbt_seg_training.cli:commands"],
     },
 )

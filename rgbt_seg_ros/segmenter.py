@@ -37,11 +37,11 @@ class Segmenter:
         roi: Sequence[int] | None = None,
         aligned: bool = False,
     ) -> None:
-        loaded = model if isinstance(model, Model) else load_model(model)
-        self.card = loaded.card
+        self.model = model if isinstance(model, Model) else load_model(model)
+        self.card = self.model.card
         self.rig = load_rig(Path(rig).expanduser()) if isinstance(rig, str | Path) else rig
         self.preprocessor = Preprocessor(self.card, self.rig, roi, aligned)
-        self.backend = open_backend(loaded, backend, precision, threads)
+        self.backend = open_backend(self.model, backend, precision, threads)
         self._lock = Lock()
         self._closed = False
 

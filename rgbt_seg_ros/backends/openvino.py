@@ -1,14 +1,23 @@
 """OpenVINO on the CPU."""
 
+import logging
 import sys
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..errors import UserError
+from ..models.card import INT8_LOSS
+from ..models.guard import stored_guard
 from ..models.model import INPUTS, OUTPUTS, Model
 from ..models.precision import with_precision
 from .base import Backend
+
+_MOST_INT8_LOSS = 0.5
+
+log = logging.getLogger(__name__)
 
 
 def import_openvino() -> Any:
@@ -24,27 +33,45 @@ def import_openvino() -> Any:
     return openvino
 
 
+def runs_int8_well() -> bool:
+    """Without VNNI, OpenVINO's int8 sums can saturate."""
+    flags = Path("/proc/cpuinfo")
+    return bool(find_spec("openvino")) and flags.exists() and b"vnni" in flags.read_bytes()
+
+
 class OpenVinoBackend(Backend):
     name = "openvino"
 
     def __init__(self, model: Model, precision: str = "auto", threads: int | None = None) -> None:
-        core = import_openvino().Core()
+        """`auto` is the fastest precision that reproduces the model's reference outputs."""
+        core, graph = import_openvino().Core(), model.graph()
         has_bf16 = "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
-        if precision == "auto":
-            precision = "bf16" if has_bf16 else "fp32"
         if precision == "fp16" or (precision == "bf16" and not has_bf16):
             raise UserError(f"OpenVINO cannot run {precision} on this CPU. Use fp32 or int8.")
-        self.precision = precision
-        settings = {
-            "PERFORMANCE_HINT": "LATENCY",
-            "INFERENCE_PRECISION_HINT": "bf16" if precision == "bf16" else "f32",
-            "INFERENCE_NUM_THREADS": threads or 0,
-            # A vehicle's cores are shared; pinned threads could not move off a busy one.
-            "ENABLE_CPU_PINNING": False,
-        }
-        graph = with_precision(model.graph(), "int8" if precision == "int8" else "fp32")
-        compiled = core.compile_model(core.read_model(graph.SerializeToString()), "CPU", settings)
-        self._request = compiled.create_infer_request()
+        int8_loss = model.card.scores.get(INT8_LOSS, float("inf"))
+        offered = {"int8": int8_loss <= _MOST_INT8_LOSS and runs_int8_well(), "bf16": has_bf16}
+        candidates = [name for name, usable in offered.items() if usable] + ["fp32"]
+        if precision != "auto":
+            candidates = [precision]
+        for candidate in candidates:
+            settings = {
+                "PERFORMANCE_HINT": "LATENCY",
+                "INFERENCE_PRECISION_HINT": "bf16" if has_bf16 and candidate != "fp32" else "f32",
+                "INFERENCE_NUM_THREADS": threads or 0,
+                # A vehicle's cores are shared; pinned threads could not move off a busy one.
+                "ENABLE_CPU_PINNING": False,
+            }
+            derived = with_precision(graph, "int8" if candidate == "int8" else "fp32")
+            compiled = core.compile_model(
+                core.read_model(derived.SerializeToString()), "CPU", settings
+            )
+            self._request, self.precision = compiled.create_infer_request(), candidate
+            if candidate == candidates[-1]:
+                break
+            fault = stored_guard(graph).fault(self.run, candidate)
+            if not fault:
+                break
+            log.info("This model will not run in %s: %s.", candidate, fault)
 
     def run(self, rgb: np.ndarray, aux: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         inputs = dict(zip(INPUTS, (rgb[None], aux[None, :, :, None]), strict=True))

@@ -13,6 +13,8 @@ Palette = tuple[tuple[int, int, int], ...]
 
 CARD_KEY = "rgbt_seg.card"
 FORMAT_VERSION = 1
+INT8_LOSS = "int8_miou_loss"
+"""The score that says what int8 costs this model on a CPU."""
 NO_LABEL = 255
 """In ground truth, a pixel to ignore; in a mask, a pixel that no sensor saw."""
 

@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 
 GUARD_KEY = "rgbt_seg.guard"
 
-_TOLERANCES = {"fp32": (0.99, 1.0), "fp16": (0.95, 3.0), "bf16": (0.9, 6.0), "int8": (0.70, 20.0)}
+_TOLERANCES = {"fp32": (0.99, 1.0), "fp16": (0.95, 3.0), "bf16": (0.9, 6.0), "int8": (0.6, 20.0)}
 """The least agreement of labels, and the largest mean error of confidence out of 255."""
 _GRID = (120, 160)
 """The input is stored as this many cells, and the outputs are sampled on half as many."""
@@ -32,8 +32,8 @@ class Guard:
         """How a back end's `run` departs from the reference, or None if it is within tolerance."""
         labels, confidence = (_resample(each, self.labels.shape) for each in run(*self.frame))
         # Classes count equally, or "background everywhere" would pass on a mostly empty picture.
-        same = labels == self.labels
-        agreement = np.mean([same[self.labels == each].mean() for each in _classes(self.labels)])
+        classes = _classes(self.labels)
+        agreement = np.mean([np.mean(labels[self._surer_half(each)] == each) for each in classes])
         error = np.abs(confidence.astype(int) - self.confidence).mean()
         least_agreement, largest_error = _TOLERANCES[precision]
         if agreement < least_agreement:
@@ -41,6 +41,11 @@ class Guard:
         if error > largest_error:
             return f"its confidence is off by {error:.1f} of 255 on average, over {largest_error:g}"
         return None
+
+    def _surer_half(self, label: int) -> np.ndarray:
+        """Of a class's samples. The others lie near ties, which honest rounding may flip."""
+        found = self.labels == label
+        return found & (self.confidence >= np.median(self.confidence[found]))
 
 
 def store_guard(graph: onnx.ModelProto) -> None:

@@ -16,24 +16,25 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rgbt_seg_ros.backends.onnxruntime import OnnxRuntimeBackend
-from rgbt_seg_ros.datasets import Dataset, open_dataset
+from rgbt_seg_ros.backends.openvino import runs_int8_well
+from rgbt_seg_ros.datasets import Dataset, Sample, open_dataset
 from rgbt_seg_ros.errors import UserError
 from rgbt_seg_ros.evaluation.evaluate import evaluate
 from rgbt_seg_ros.evaluation.tally import Contender, Tally
 from rgbt_seg_ros.files import atomic_path
-from rgbt_seg_ros.models.card import CARD_KEY, ModelCard
+from rgbt_seg_ros.models.calibration_frames import dataset_frames
+from rgbt_seg_ros.models.card import CARD_KEY, INT8_LOSS, ModelCard
 from rgbt_seg_ros.models.finish import finish_model
 from rgbt_seg_ros.models.graph import INPUTS, OUTPUTS, Pair, set_metadata
 from rgbt_seg_ros.models.guard import stored_guard
 from rgbt_seg_ros.models.model import load_model
 from rgbt_seg_ros.segmenter import Segmenter
-from rgbt_seg_ros.sensors.inputs import Preprocessor
 
 from .checkpoint import load_checkpoint
 from .networks.base import Network
 from .run_folder import run_dataset
 
-_CALIBRATION_FRAMES = 32
+_FEWEST_INT8_FRAMES, _MOST_INT8_FRAMES = 40, 200
 
 logger = logging.getLogger(__name__)
 
@@ -42,6 +43,7 @@ class Deployed(nn.Module):
     """A network between the camera's pixels and a mask of half their resolution.
 
     Networks decide at stride 4, so the last doubling adds nothing that is worth its time.
+    Confidence stays at the network's own stride.
     """
 
     def __init__(self, network: Network) -> None:
@@ -52,9 +54,10 @@ class Deployed(nn.Module):
         # TensorRT only converts uint8 to and from float, and only at the graph's edges.
         logits = self.network(rgb.float().permute(0, 3, 1, 2), aux.float().permute(0, 3, 1, 2))
         size = [int(side) // 2 for side in rgb.shape[1:3]]
-        labels = functional.interpolate(logits, size, mode="bilinear").argmax(1)
-        certainty = logits.softmax(1).amax(1, keepdim=True) * 255
-        confidence = functional.interpolate(certainty, size, mode="bilinear").reshape(1, *size)
+        # Flat, because OpenVINO's ArgMax is slow on channels-last images.
+        scores = functional.interpolate(logits, size, mode="bilinear").flatten(2)
+        labels = scores.argmax(1).reshape(1, *size)
+        confidence = logits.softmax(1).amax(1) * 255
         return labels.float().to(torch.uint8), confidence.to(torch.uint8)
 
 
@@ -91,21 +94,22 @@ def export_run(
         card = replace(card, input_size=size, scores={})
     data = data or run_dataset(Path(source))
     dataset = open_dataset(data) if data else None
-    if dataset and dataset.modality != card.modality:
-        raise UserError(f"The model takes {card.modality}, but {data} holds {dataset.modality}.")
     if score_split and not dataset:
         raise UserError("--score needs --data.")
-    frames = _calibration_frames(dataset, card) if dataset else []
+    frames = dataset_frames(dataset, card) if dataset else []
     if not frames:
         logger.warning("With no dataset (--data), the file holds no int8 scales.")
     graph = finish_model(trace(checkpoint.network, card.input_size), card, frames)
     with atomic_path(out) as draft:
         onnx.save(graph, draft, "protobuf")
         _check(checkpoint.network, draft, [stored_guard(graph).frame, *frames[:2]])
+        if dataset:
+            card = replace(card, scores=card.scores | _int8_loss(draft, dataset))
+        _write_card(graph, card, draft)
         if dataset and score_split:
-            card = replace(card, scores=card.scores | _score(draft, dataset, score_split))
-            set_metadata(graph, CARD_KEY, card.to_json())
-            onnx.save(graph, draft, "protobuf")
+            miou = _miou(draft, dataset, dataset.samples(score_split))
+            card = replace(card, scores=card.scores | {f"{score_split}_miou": round(miou, 2)})
+            _write_card(graph, card, draft)
     if checkpoint_out:
         replace(checkpoint, card=card).save(checkpoint_out, compact=True)
     logger.info("Wrote %s, which agrees with its checkpoint.", out)
@@ -120,37 +124,48 @@ def parse_size(text: str) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
-def _calibration_frames(dataset: Dataset, card: ModelCard) -> list[Pair]:
-    """Spread over the training split; some lack a sensor if the model is to run that way."""
-    samples, prepare, frames = dataset.samples("train"), Preprocessor(card), []
-    for index, sample in enumerate(samples[:: ceil(len(samples) / _CALIBRATION_FRAMES)]):
-        frame = sample.read()
-        inputs = prepare(frame.rgb, frame.aux)
-        without_rgb, without_aux = (card.single_sensor and index % 8 == n for n in (3, 7))
-        frames.append((inputs.rgb * (not without_rgb), inputs.aux * (not without_aux)))
-    return frames
-
-
 @torch.no_grad()
 def _check(network: Network, path: Path, frames: Sequence[Pair]) -> None:
     backend, deployed = OnnxRuntimeBackend(load_model(path)), Deployed(network).eval()
     for rgb, aux in frames:
         expected = deployed(torch.tensor(rgb[None]), torch.tensor(aux[None, :, :, None]))
         labels, confidence = backend.run(rgb, aux)
-        same = labels == expected[0][0].numpy()
-        same &= np.abs(confidence - expected[1][0].int().numpy()) <= 2
-        if same.mean() < 0.995:
+        same = min(
+            np.mean(labels == expected[0][0].numpy()),
+            np.mean(np.abs(confidence - expected[1][0].int().numpy()) <= 2),
+        )
+        if same < 0.995:
             raise UserError(
-                f"The export agrees with its checkpoint on only {same.mean():.1%} of pixels, "
+                f"The export agrees with its checkpoint on only {same:.1%} of pixels, "
                 "so it was not written."
             )
 
 
-def _score(path: Path, dataset: Dataset, split: str) -> dict[str, float]:
-    samples, card = dataset.samples(split), load_model(path).card
-    with Segmenter(path) as segmenter:
-        contenders = [Contender(card.name, segmenter)]
+def _write_card(graph: onnx.ModelProto, card: ModelCard, path: Path) -> None:
+    set_metadata(graph, CARD_KEY, card.to_json())
+    onnx.save(graph, path, "protobuf")
+
+
+def _int8_loss(path: Path, dataset: Dataset) -> dict[str, float]:
+    """What int8 costs on the validation frames, where there are enough of them to tell."""
+    samples = dataset.training_splits()[1]
+    if len(samples) < _FEWEST_INT8_FRAMES or not runs_int8_well():
+        return {}
+    samples = samples[:: ceil(len(samples) / _MOST_INT8_FRAMES)]
+    exact, coarse = (_miou(path, dataset, samples, "openvino", each) for each in ("fp32", "int8"))
+    return {INT8_LOSS: round(exact - coarse, 2)}
+
+
+def _miou(
+    path: Path,
+    dataset: Dataset,
+    samples: Sequence[Sample],
+    backend: str = "auto",
+    precision: str = "auto",
+) -> float:
+    with Segmenter(path, backend, precision=precision) as segmenter:
+        contenders = [Contender(segmenter.card.name, segmenter.card, segmenter)]
         tally = Tally(contenders, dataset.classes, dataset.palette, dataset.modality, False)
         for _ in evaluate(dataset, samples, tally):
             pass
-    return {f"{split}_miou": round(tally.standings[0].matrix.scores().miou, 2)}
+    return tally.standings[0].matrix.scores().miou

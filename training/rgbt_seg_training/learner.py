@@ -52,6 +52,9 @@ class Learner(LightningModule):
         rgb, aux = network_inputs(batch["rgb"], batch["aux"])
         alive = batch["alive"][:, :, None, None]
         stage = self.schedule.stage(self.global_step)
+        if self.global_step >= self.recipe.balance_until * self.schedule.steps:
+            # Weighted classes are learnt sooner, but are then predicted too readily.
+            self.criterion.class_weights.fill_(1)
         terms, logits = self.network.losses(
             rgb * alive[:, :1], aux * alive[:, 1:], batch["labels"], self.criterion, stage
         )

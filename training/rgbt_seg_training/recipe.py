@@ -59,6 +59,7 @@ class Recipe:
     warmup: Share = 0.03
     average: Share = 0.0
     loss: LossWeights = field(default_factory=LossWeights)
+    balance_until: Share = 1.0
     teacher: str | None = None
     teacher_weight: NonNegativeFloat = 1.0
     augment: Augmentation = field(default_factory=Augmentation)

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from lightning.pytorch import Trainer, seed_everything
-from lightning.pytorch.callbacks import LearningRateMonitor, TQDMProgressBar
+from lightning.pytorch.callbacks import LearningRateMonitor
 from lightning.pytorch.loggers import TensorBoardLogger
 
 from rgbt_seg_ros.allocator import keep_freed_memory
@@ -21,6 +21,7 @@ from .data import Crops, generated_share
 from .learner import Learner
 from .networks import build_network
 from .networks.base import Network, NetworkSpec
+from .progress import StepBar
 from .recipe import Recipe
 from .run_folder import check_run_folder, describe_run
 from .schedule import Schedule
@@ -70,7 +71,7 @@ def train_run(recipe: Recipe, data: Path, run: Path, resume: bool = False) -> No
         precision=_precision(recipe),
         logger=TensorBoardLogger(run, name="", version="tensorboard", default_hp_metric=False),
         log_every_n_steps=10,
-        callbacks=[_StepBar(), LearningRateMonitor(), Validation(held_out, card, run)],
+        callbacks=[StepBar(), LearningRateMonitor(), Validation(held_out, card, run)],
         enable_checkpointing=False,
         enable_model_summary=False,
     )
@@ -129,16 +130,3 @@ def _precision(recipe: Recipe) -> Any:
     if torch.cuda.is_available():
         return "bf16-mixed" if torch.cuda.is_bf16_supported(False) else "16-mixed"
     return "bf16-mixed" if torch.cpu._is_avx512_bf16_supported() else "32-true"
-
-
-class _StepBar(TQDMProgressBar):
-    """A run is one endless epoch, so the bar counts steps to show the time left."""
-
-    def on_train_epoch_start(self, trainer: Trainer, *_: Any) -> None:
-        bar = self.train_progress_bar
-        bar.total, bar.initial = trainer.max_steps, trainer.global_step
-
-    def on_train_batch_end(self, trainer: Trainer, learner: Any, *_: Any) -> None:
-        bar = self.train_progress_bar
-        bar.set_postfix(self.get_metrics(trainer, learner), refresh=False)
-        bar.update(trainer.global_step - bar.n)

@@ -2,7 +2,7 @@
 network: realtime
 backbone: mobilenetv3_large_100.ra_in1k
 modality: depth
-options: {widths: [48, 64, 96, 128]}
+options: {widths: [48, 64, 96, 96]}
 input_size: [384, 288]
 crop_size: [288, 224]
 

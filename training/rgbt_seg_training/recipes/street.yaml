@@ -12,6 +12,7 @@ encoder_rate: 0.4
 weight_decay: 0.05
 average: 0.05
 loss: {dice: 1.0, class_balance: 0.4}
+balance_until: 0.6
 augment:
   zoom: [0.7, 1.5]
   roll_degrees: 4
