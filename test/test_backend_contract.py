@@ -88,8 +88,7 @@ def test_inputs_may_be_read_only_and_are_left_alone(backend, scenes):
 
 
 def test_it_passes_the_guard(backend, model):
-    precision = "int8" if backend.precision == "bf16" else backend.precision
-    assert stored_guard(model.graph()).fault(backend.run, precision) is None
+    assert stored_guard(model.graph()).fault(backend.run, backend.precision) is None
 
 
 @pytest.mark.parametrize("words", [("tensort", "auto"), ("auto", "fp8"), ("tensorrt", "bf16")])

@@ -13,11 +13,13 @@ from rgbt_seg_ros.datasets import open_dataset
 from rgbt_seg_ros.errors import UserError
 from rgbt_seg_ros.evaluation.metrics import ConfusionMatrix
 from rgbt_seg_ros.models.finish import finish_model
-from rgbt_seg_ros.models.graph import copy_of
+from rgbt_seg_ros.models.graph import copy_of, set_metadata
 from rgbt_seg_ros.models.guard import stored_guard
+from rgbt_seg_ros.models.half import LARGE_KEY
 from rgbt_seg_ros.models.model import load_model
 from rgbt_seg_ros.models.precision import with_precision
 from rgbt_seg_ros.models.quantise import _mean_response, _round_kernel
+from rgbt_seg_ros.models.ranges import stored_ranges
 from rgbt_seg_ros.sensors.inputs import Preprocessor
 
 LARGE_PRODUCT = "large = Mul(features, huge) root = Sqrt(large) middle = Div(root, full)"
@@ -35,7 +37,8 @@ def test_what_would_overflow_fp16_stays_in_fp32(middle, monkeypatch):
 
 
 def test_a_sum_stays_in_fp32_although_no_frame_made_it_large():
-    graph = finish_model(raw_graph(), CARD, [(0 * rgb, 0 * aux) for rgb, aux in frames(1)])
+    graph = finish_model(raw_graph(), CARD, [])
+    set_metadata(graph, LARGE_KEY, "[]")
     assert stored_guard(graph).fault(exact_runner(with_precision(graph, "fp16")), "fp16") is None
 
 
@@ -58,6 +61,11 @@ def test_tensorrts_int8_has_zero_points_of_0_and_float_scales_and_biases():
     assert {weights[n.input[2]].dtype.name for n in graph.node if n.op_type == "Conv"} == {
         "float32"
     }
+
+
+def test_dark_calibration_frames_do_not_clip_the_cameras_pixels():
+    graph = finish_model(raw_graph(), CARD, [(rgb // 8, aux // 8) for rgb, aux in frames()])
+    assert stored_ranges(graph)["planes"].high == 255
 
 
 def test_int8_without_scales_says_how_to_get_them():

@@ -74,17 +74,19 @@ def test_int8_is_calibrated_on_a_dataset(cli, tiny, tmp_path, generated_dataset)
     words = "build-engine", tiny, "--out", tmp_path / "out", "--precision", "int8"
     assert "no int8 scales" in cli(*words).stderr
     assert cli(*words, "--data", generated_dataset).returncode == 0
-    assert stored_ranges(load_model(tmp_path / "out").graph())["planes"].high > 100
+    assert stored_ranges(load_model(tmp_path / "out").graph())["planes"].means.all()
 
 
 def test_int8_is_calibrated_on_a_bag(cli, tiny, tmp_path):
     with BagWriter(tmp_path / "bag") as bag:
         for index, (rgb, thermal) in enumerate(frames(), 1):
-            bag.write_image("/rgb/image", rgb.clip(0, 40), index * 10**8)
-            bag.write_image("/thermal/image", thermal.clip(0, 50), index * 10**8)
+            bag.write_image("/rgb/image", rgb // 255 + 40, index * 10**8)
+            bag.write_image("/thermal/image", thermal // 255 + 50, index * 10**8)
     words = "--out", tmp_path / "out", "--precision", "int8", "--data", tmp_path / "bag"
     assert cli("build-engine", tiny, *words).returncode == 0
-    assert stored_ranges(load_model(tmp_path / "out").graph())["planes"].high == 50
+    means = stored_ranges(load_model(tmp_path / "out").graph())["planes"].means
+    # The fourth frame stands in for a failed RGB camera.
+    assert means.tolist() == pytest.approx([30, 30, 30, 50], abs=0.1)
 
 
 def test_mistakes_give_one_message_and_overwrite_nothing(cli, tiny, tmp_path):

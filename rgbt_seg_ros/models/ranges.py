@@ -1,13 +1,22 @@
 """Calibration: the values that a float graph's tensors take on real frames."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
-from .graph import Pair, copy_of, cpu_runner, metadata, store_arrays, stored_arrays, tensor_types
+from .graph import (
+    INPUTS,
+    Pair,
+    copy_of,
+    cpu_runner,
+    metadata,
+    store_arrays,
+    stored_arrays,
+    tensor_types,
+)
 
 _KEY = "rgbt_seg.int8"
 
@@ -16,13 +25,13 @@ _KEY = "rgbt_seg.int8"
 class Range:
     low: float
     high: float
-    """The median frame's extremes: one freak frame would coarsen every other."""
+    """Past the first layer, the median frame's extremes: a freak frame would coarsen the rest."""
     means: np.ndarray
     """Of each channel."""
 
 
 def measure(
-    graph: onnx.ModelProto, frames: Iterable[Pair]
+    graph: onnx.ModelProto, frames: Sequence[Pair]
 ) -> tuple[dict[str, float], dict[str, Range]]:
     """The largest magnitude of every float tensor, and the range of what each convolution takes."""
     types = tensor_types(graph)
@@ -39,19 +48,31 @@ def measure(
         watched.graph.node.append(helper.make_node(kind, [name], [f"{name}/{kind}"]))
         watched.graph.output.append(helper.make_empty_tensor_value_info(f"{name}/{kind}"))
     run = cpu_runner(watched)
-    results = [run(*frame) for frame in frames]
+    black_and_white = [[np.full_like(image, grey) for image in frames[0]] for grey in (0, 255)]
+    results = [run(*frame) for frame in (*black_and_white, *frames)]
     seen = {key: np.array([each[index] for each in results]) for index, key in enumerate(wanted)}
 
     peaks = {n: float(max(-seen[n, "ReduceMin"].min(), seen[n, "ReduceMax"].max())) for n in floats}
-    ranges = {
-        name: Range(
-            float(np.median(seen[name, "ReduceMin"])),
-            float(np.median(seen[name, "ReduceMax"])),
-            seen[name, "GlobalAveragePool"].mean((0, 1)).ravel(),
-        )
-        for name in sorted(convolved)
-    }
+    ranges, pixels = {}, _before_any_convolution(graph)
+    real = slice(len(black_and_white), None)
+    for name in sorted(convolved):
+        lows, highs = seen[name, "ReduceMin"], seen[name, "ReduceMax"]
+        if name in pixels:
+            low, high = lows.min(), highs.max()
+        else:
+            low, high = np.median(lows[real]), np.median(highs[real])
+        means = seen[name, "GlobalAveragePool"][real].mean((0, 1)).ravel()
+        ranges[name] = Range(float(low), float(high), means)
     return peaks, ranges
+
+
+def _before_any_convolution(graph: onnx.ModelProto) -> set[str]:
+    """These hold the cameras' pixels, which must never be clipped, whatever the frames showed."""
+    found = {"", *INPUTS, *(weights.name for weights in graph.graph.initializer)}
+    for node in graph.graph.node:
+        if node.op_type != "Conv" and found.issuperset(node.input):
+            found.update(node.output)
+    return found
 
 
 def store_ranges(graph: onnx.ModelProto, ranges: dict[str, Range]) -> None:
