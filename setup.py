@@ -18,7 +18,7 @@ setup(
     python_requires=">=3.10",
     packages=find_packages(include=[f"{NAME}*"]) + find_packages("training"),
     package_dir={"rgbt_seg_training": "training/rgbt_seg_training"},
-    package_data={"": ["py.typed", "*.onnx", "*.safetensors", "*.yaml", "*.j2", "*.css"]},
+    package_data={"": ["py.typed", "*.onnx", "checkpoints/*", "recipes/*", "*.j2", "*.css"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
@@ -57,7 +57,7 @@ setup(
             "torchvision",
             "tqdm",
         ],
-        "dev": ["hypothesis", "mypy", "pytest", "ruff", "types-PyYAML"],
+        "dev": ["hypothesis", "mypy", "pytest", "ruff", "setuptools>=70.1", "types-PyYAML"],
     },
     entry_points={
         "console_scripts": [

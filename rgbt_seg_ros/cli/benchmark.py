@@ -61,7 +61,8 @@ def benchmark(
     plan, results, skipped = Plan(backend, precision, threads or 0, frames, pairs), {}, {}
     with plan.segmenter() as segment:
         setting = {"backend": segment.backend.name, "precision": segment.backend.precision}
-    logging.getLogger("rgbt_seg_ros.backends").setLevel(logging.WARNING)
+    logging.getLogger("rgbt_seg_ros").setLevel(logging.WARNING)
+    log.setLevel(logging.INFO)
     for name in chosen:
         log.info("Measuring: %s", name)
         try:

@@ -6,7 +6,7 @@ options: {widths: [48, 64, 96, 96]}
 input_size: [384, 288]
 crop_size: [288, 224]
 
-max_steps: 15000
+max_steps: 9000
 batch_size: 8
 learning_rate: 0.002
 encoder_rate: 0.4
