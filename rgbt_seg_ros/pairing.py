@@ -111,7 +111,7 @@ class Pairer:
         self.unpaired_in_a_row = 0
         self._epoch = 0
         self._jump_arrival_ns = 0
-        self._last_mask: Frame | None = None
+        self.last_mask: Frame | None = None
 
     def add(self, sensor: Sensor, stamp_ns: int, arrival_ns: int, message: Any = None) -> Frame:
         track = self.tracks[sensor]
@@ -178,7 +178,7 @@ class Pairer:
     def _is_fresh(self, track: Track, frame: Frame) -> bool:
         if track.used_ns is not None and frame.time_ns <= track.used_ns:
             return False
-        last = self._last_mask
+        last = self.last_mask
         if last is None or frame.time_ns > last.time_ns:
             return True
         return frame.epoch == last.epoch and last.stamp_ns - frame.stamp_ns > self.other_clock_ns
@@ -207,5 +207,5 @@ class Pairer:
         for track, frame in zip(self.tracks.values(), (pair.rgb, pair.aux), strict=True):
             if frame:
                 track.use(frame)
-        self._last_mask = pair.main
+        self.last_mask = pair.main
         return pair

@@ -197,6 +197,10 @@ def test_one_stream_alone_loses_no_frame(frames, speed):
     assert [pair.rgb.stamp_ns for _, pair in given_at] == stamps
 
 
+def test_a_recording_too_short_to_pair_still_gives_a_mask():
+    assert modes(play(stream("rgb", [START_NS]), stream("aux", [START_NS + SECOND]))) == ["rgb"]
+
+
 @given(st.lists(st.tuples(st.booleans(), st.integers(0, 300), st.integers(0, 2000)), max_size=60))
 def test_after_any_nonsense_good_streams_fuse_again(rows):
     arrival_ns, nonsense = START_NS, []

@@ -156,6 +156,17 @@ def test_another_clock_is_measured(model):
     assert run.says(Level.WARN, "set time_offset to 37.000")
 
 
+def test_with_no_stamps_at_all_rgb_carries_on(model):
+    run, results = Run(model), []
+    for index, now_ns in enumerate(ticks(30, 1)):
+        run.now_ns = now_ns
+        for sensor, pixels in (("rgb", rgb_picture(index)), ("aux", warm(index))):
+            pairs = run.pipeline.add(sensor, message(pixels, 0), run.now_ns)
+            results += map(run.pipeline.process, pairs)
+    assert modes(results[-15:]) == ["rgb"]
+    assert run.says(Level.WARN, "zero or constant stamps")
+
+
 def test_different_aspects_are_never_fused(model):
     run = Run(model)
     assert modes(run.play(5, aux=lambda index: thermal_picture(index, (160, 128)))) == ["rgb"]

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
 from dataclasses import dataclass
 
 import rclpy
@@ -18,11 +19,10 @@ from rclpy.validate_topic_name import validate_topic_name
 from ..errors import UserError
 from ..models.card import Modality
 from ..models.model import load_model
-from ..pairing import Sensor
 from ..settings import NAMES, Settings
 from ..stream.health import Level, Problem
 from .findings import Examination, gpu_problems
-from .inputs import Input, candidate_topics, find_source
+from .inputs import Input, Receiver, candidate_topics, find_source
 from .messages import STATUS_SUFFIX, values_of
 from .outputs import TOPICS
 
@@ -140,18 +140,18 @@ class _Visit:
         settings: Settings,
         seconds: float,
     ) -> None:
-        def deliver(sensor: Sensor) -> Callable:
-            return lambda message: examination.add(sensor, message, time.monotonic_ns())
-
         inputs = {
-            sensor: Input(
-                self.node, camera.kind, settings, deliver(sensor), topics.get(camera.kind)
-            )
+            sensor: Input(self.node, camera.kind, settings, topics.get(camera.kind))
             for sensor, camera in examination.cameras.items()
         }
-        for camera in inputs.values():
-            self.node.create_timer(_STEP_S, camera.refresh)
-        self._spin(seconds)
+        receiver = Receiver(
+            self.node,
+            inputs,
+            lambda sensor, image: examination.add(sensor, image, time.monotonic_ns()),
+        )
+        with closing(receiver):
+            self._spin(seconds)
+        receiver.check()
         for sensor, camera in inputs.items():
             heard = examination.heard[sensor]
             heard.topic, heard.has_publisher = camera.source.topic, camera.has_publisher

@@ -12,8 +12,8 @@ from ..allocator import MMAP_THRESHOLD_BYTES, TRIM_THRESHOLD_BYTES
 
 NODE_COMMAND = (sys.executable, "-m", "rgbt_seg_ros.node")
 PROFILE_VARIABLE = "FASTRTPS_DEFAULT_PROFILES_FILE"
-SHARED_MEMORY_NEEDED_BYTES = 96 << 20
-"""The profile's segment and some to spare. A container has 64 MB in all unless told otherwise."""
+SHARED_MEMORY_NEEDED_BYTES = 48 << 20
+"""The profile's segment, and some to spare. A container has 64 MB in all unless told otherwise."""
 
 _OWN_PROFILE = (PROFILE_VARIABLE, "FASTDDS_DEFAULT_PROFILES_FILE", "FASTDDS_BUILTIN_TRANSPORTS")
 _ALLOCATOR = {

@@ -1,22 +1,26 @@
-"""A camera subscription that follows its publisher's transport and reliability."""
+"""Camera subscriptions that follow their publishers' transport and reliability."""
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from threading import Thread
 from typing import Any
 
+from rclpy.callback_groups import ReentrantCallbackGroup
+from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.node import Node
 from rclpy.qos import QoSPolicyKind, QoSProfile, ReliabilityPolicy
 from rclpy.qos_overriding_options import QoSOverridingOptions
-from rclpy.subscription import SubscriptionEventCallbacks
 from sensor_msgs.msg import CompressedImage, Image
 
+from ..pairing import MS, SECOND, Sensor
 from ..settings import Settings
 
 IMAGE_TYPES = {"sensor_msgs/msg/Image": Image, "sensor_msgs/msg/CompressedImage": CompressedImage}
 
 _DEPTH = 5
-_REFRESHES_WHILE_FLOWING = 10
-"""Asking the graph holds up frames, so only one refresh in so many does while they come."""
+_REFRESH_NS, _FLOWING_REFRESH_NS = 100 * MS, SECOND
+"""Asking the graph for publishers holds up frames, so it is done less often while they come."""
 
 
 @dataclass(frozen=True)
@@ -51,21 +55,13 @@ def find_source(node: Node, topics: list[str]) -> Source | None:
 
 
 class Input:
-    """`kind` is rgb, thermal or depth. Call `refresh` several times a second."""
+    """One camera. `kind` is rgb, thermal or depth, and `topic` replaces the usual one."""
 
-    def __init__(
-        self,
-        node: Node,
-        kind: str,
-        settings: Settings,
-        deliver: Callable[[Any], None],
-        topic: str | None = None,
-    ) -> None:
+    def __init__(self, node: Node, kind: str, settings: Settings, topic: str | None = None) -> None:
         self.kind = kind
-        self._node, self._deliver = node, deliver
         transport = settings.rgb_transport if kind == "rgb" else settings.aux_transport
+        self._node = node
         self._topics = candidate_topics(node, topic or f"{kind}/image", kind, transport)
-        self._flowing, self._refreshes = False, 0
         found = find_source(node, self._topics)
         self.has_publisher = found is not None
         # Listening before a publisher appears catches the first frames of a bag.
@@ -74,37 +70,92 @@ class Input:
         self._subscribe(found or Source(first, message_type, ReliabilityPolicy.RELIABLE))
 
     def refresh(self) -> None:
-        flowing, self._flowing = self._flowing, False
-        self._refreshes += 1
-        if flowing and self._refreshes % _REFRESHES_WHILE_FLOWING:
-            self.has_publisher = True
-            return
         found = find_source(self._node, self._topics)
         self.has_publisher = found is not None
         if found and found != self.source:
             self.close()
             self._subscribe(found)
 
+    def take(self) -> Any:
+        """The next message, or None."""
+        taken = self.subscription.handle.take_message(self.source.message_type, False)
+        return taken[0] if taken else None
+
     def close(self) -> None:
-        self._node.destroy_subscription(self._subscription)
+        self._node.destroy_subscription(self.subscription)
 
     def _subscribe(self, source: Source) -> None:
         self.source = source
         policies = [QoSPolicyKind.HISTORY, QoSPolicyKind.DEPTH, QoSPolicyKind.DURABILITY]
         # Declared by default, this parameter would pin the first publisher's reliability.
-        pinned = self._node.has_parameter(f"qos_overrides.{source.topic}.subscription.reliability")
-        if pinned:
+        if self._node.has_parameter(f"qos_overrides.{source.topic}.subscription.reliability"):
             policies.append(QoSPolicyKind.RELIABILITY)
-        self._subscription = self._node.create_subscription(
+        self.subscription = self._node.create_subscription(
             source.message_type,
             source.topic,
-            self._receive,
+            lambda _: None,
             QoSProfile(depth=_DEPTH, reliability=source.reliability),
+            callback_group=_NotForExecutors(),
             qos_overriding_options=QoSOverridingOptions(policies),
-            # rclpy's warning of a mismatch is only true where we may not adapt.
-            event_callbacks=SubscriptionEventCallbacks(use_default_callbacks=pinned),
         )
 
-    def _receive(self, message: Any) -> None:
-        self._flowing = True
-        self._deliver(message)
+
+class _NotForExecutors(ReentrantCallbackGroup):
+    def can_execute(self, entity: object) -> bool:
+        return False
+
+
+class Receiver:
+    """Takes both cameras' messages on a thread with a wait set of its own.
+
+    An executor rebuilds the wait set of the whole node in Python for every message, which costs
+    more than the message does, and holds the GIL just as inference starts.
+    """
+
+    def __init__(
+        self, node: Node, inputs: Mapping[Sensor, Input], deliver: Callable[[Sensor, Any], None]
+    ) -> None:
+        self.inputs = inputs
+        self._deliver, self._context = deliver, node.context
+        self._error: Exception | None = None
+        self._stopping = False
+        self._thread = Thread(target=self._run, name="receiver", daemon=True)
+        self._thread.start()
+
+    def check(self) -> None:
+        """Raises what stopped the thread, if anything did."""
+        if self._error:
+            raise self._error
+
+    def close(self) -> None:
+        self._stopping = True
+        self._thread.join()
+        for camera in self.inputs.values():
+            camera.close()
+
+    def _run(self) -> None:
+        wait_set = rclpy_implementation.WaitSet(
+            len(self.inputs), 0, 0, 0, 0, 0, self._context.handle
+        )
+        refreshed_ns, heard = 0, set()
+        try:
+            while not self._stopping:
+                wait_set.clear_entities()
+                for camera in self.inputs.values():
+                    wait_set.add_subscription(camera.subscription.handle)
+                wait_set.wait(_REFRESH_NS)
+                for sensor, camera in self.inputs.items():
+                    if (message := camera.take()) is not None:
+                        heard.add(sensor)
+                        self._deliver(sensor, message)
+                waited_ns = time.monotonic_ns() - refreshed_ns
+                if waited_ns > (
+                    _FLOWING_REFRESH_NS if heard == self.inputs.keys() else _REFRESH_NS
+                ):
+                    refreshed_ns, heard = refreshed_ns + waited_ns, set()
+                    for camera in self.inputs.values():
+                        camera.refresh()
+        except Exception as error:
+            self._error = error
+        finally:
+            wait_set.destroy_when_not_in_use()

@@ -86,7 +86,7 @@ def _run(stopping: Event) -> int:
         # A full collection through everything that was imported would stall a frame.
         gc.freeze()
         while not stopping.is_set():
-            executor.spin_once()
+            executor.spin_once(timeout_sec=0.25)
         node.unload()
         return 0
     except InferenceError as error:

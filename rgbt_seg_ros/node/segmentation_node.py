@@ -26,7 +26,7 @@ from .parameters import declare_settings, read_settings
 from .session import Session
 from .worker import InferenceError
 
-_REFRESH_S, _REPORT_S = 0.1, 1.0
+_REPORT_S = 1.0
 
 
 class SegmentationNode(LifecycleNode):
@@ -53,7 +53,6 @@ class SegmentationNode(LifecycleNode):
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
         # Sim time may stand still, and that is when diagnostics are needed most.
         steady = Clock(clock_type=ClockType.STEADY_TIME)
-        self.create_timer(_REFRESH_S, self._refresh, clock=steady)
         self.create_timer(_REPORT_S, self._report, clock=steady)
 
     def on_configure(self, state: LifecycleState) -> TransitionCallbackReturn:
@@ -147,15 +146,11 @@ class SegmentationNode(LifecycleNode):
         self._outputs = self._segmenter = None
         release_freed_memory()
 
-    def _refresh(self) -> None:
-        for camera in self._session.inputs.values() if self._session else ():
-            camera.refresh()
-
     def _report(self) -> None:
         if isinstance(self.failure, InferenceError):
             raise self.failure
         if self._session:
-            self._session.worker.check()
+            self._session.check()
             self.say(*self._session.report(), log=not self._session.is_starting())
         elif self.failure:
             self.say([Problem(Level.ERROR, str(self.failure))])

@@ -2,17 +2,16 @@
 
 import time
 from collections import Counter
-from functools import partial
 
 import numpy as np
 from rclpy.node import Node
 
-from ..pairing import MS, SECOND, Sensor
+from ..pairing import MS, SECOND
 from ..segmenter import Segmenter
 from ..settings import Settings
 from ..stream import Pipeline
 from ..stream.health import Level, Problem
-from .inputs import Input
+from .inputs import Input, Receiver
 from .outputs import Outputs
 from .worker import Worker
 
@@ -25,22 +24,21 @@ class Session:
         self, node: Node, settings: Settings, segmenter: Segmenter, outputs: Outputs
     ) -> None:
         self._pipeline = Pipeline(settings, segmenter)
-        self.worker = Worker(self._pipeline, outputs.publish)
-        self.inputs: dict[Sensor, Input] = {}
+        self._worker = Worker(self._pipeline, outputs.publish)
+        cameras = self._pipeline.cameras.items()
+        self.inputs = {sensor: Input(node, camera.kind, settings) for sensor, camera in cameras}
+        self._receiver = Receiver(node, self.inputs, self._worker.add)
         self._counts: Counter[str] = Counter()
         self._started_ns = self._counted_ns = time.monotonic_ns()
-        try:
-            for sensor, camera in self._pipeline.cameras.items():
-                deliver = partial(self.worker.add, sensor)
-                self.inputs[sensor] = Input(node, camera.kind, settings, deliver)
-        except Exception:
-            self.close()
-            raise
+
+    def check(self) -> None:
+        """Call about once a second. Raises if a thread has died or hangs."""
+        self._receiver.check()
+        self._worker.check()
 
     def close(self) -> None:
-        for camera in self.inputs.values():
-            camera.close()
-        self.worker.stop()
+        self._receiver.close()
+        self._worker.stop()
 
     def is_starting(self) -> bool:
         """Whether a camera that has sent nothing may just not have been discovered yet."""
@@ -50,10 +48,10 @@ class Session:
     def report(self) -> tuple[list[Problem], dict[str, object]]:
         """The problems, and the figures of `/diagnostics`. Rates are since the last report."""
         pipeline, selector = self._pipeline, self._pipeline.selector
-        with self.worker.lock:
+        with self._worker.lock:
             now_ns = time.monotonic_ns()
             problems, offset_ns = pipeline.problems(now_ns), selector.liveness.offset_ns()
-            latencies_ns, skews_ns = list(self.worker.latencies_ns), list(self.worker.skews_ns)
+            latencies_ns, skews_ns = list(self._worker.latencies_ns), list(self._worker.skews_ns)
         counts = Counter({c.kind: selector.intakes[s].frames for s, c in self.inputs.items()})
         counts["mask"] = pipeline.fused + pipeline.single_sensor
         new, elapsed_s = counts - self._counts, (now_ns - self._counted_ns) / SECOND
@@ -82,7 +80,7 @@ class Session:
             "single_sensor": pipeline.single_sensor,
             "skipped": pipeline.skipped,
             "unpaired": selector.pairer.unpaired,
-            "dropped": self.worker.dropped,
+            "dropped": self._worker.dropped,
             "clock_offset_ms": "" if offset_ns is None else f"{-offset_ns / MS:.1f}",
             **_percentiles("skew", skews_ns, (50, 99)),
             **_percentiles("latency", latencies_ns, (50, 95, 99)),

@@ -10,6 +10,8 @@ from ..settings import Settings
 from .pictures import Camera
 from .selector import Selector
 
+_UNSTAMPED = "has zero or constant stamps, so it cannot be paired: fix its driver"
+
 
 class Level(IntEnum):
     """As in DiagnosticStatus."""
@@ -37,12 +39,14 @@ def stream_problems(
     causes = {s: cause_of_loss(selector, s, cameras[s], settings, now_ns) for s in OTHER}
     lost = [sensor for sensor in OTHER if causes[sensor]]
     found = [Problem(Level.WARN, f"The {cameras[s].name} stream {causes[s]}.") for s in lost]
+    if causes["rgb"] == _UNSTAMPED and selector.is_stalled("aux", now_ns):
+        lost = ["aux"] if not cameras["rgb"].fault else lost
     if len(lost) == 2:
         found.append(Problem(Level.ERROR, "Both sensors are gone: no masks are published."))
     elif lost and not card.single_sensor:
         text = f"The model '{card.name}' was not trained for one sensor: no masks are published."
         found.append(Problem(Level.ERROR, text))
-    elif lost == ["rgb"] and not selector.intakes["rgb"].frames:
+    elif lost == ["rgb"] and not cameras["rgb"].decoded:
         text = "The RGB camera's geometry has never been seen: no masks are published."
         found.append(Problem(Level.ERROR, text))
     elif lost == ["aux"] and exposure:
@@ -60,18 +64,16 @@ def cause_of_loss(
 ) -> str | None:
     """What follows "The thermal stream", or None if the stream is well."""
     intake, liveness = selector.intakes[sensor], selector.liveness
-    pulse, newest = liveness.pulses[sensor], selector.pairer.tracks[sensor].newest
+    pulse = liveness.pulses[sensor]
     if intake.arrival_ns is None:
         return "has sent nothing"
-    stale_ns = now_ns - max(3 * liveness.pace_ns(sensor), selector.pairer.max_age_ns)
-    stalled = newest is None or newest.arrival_ns < stale_ns
-    if stalled or (pulse.loss == "silent" and not pulse.good_frames):
-        if intake.arrival_ns < stale_ns or not intake.ignored:
+    if selector.is_stalled(sensor, now_ns) or (pulse.loss == "silent" and not pulse.good_frames):
+        if now_ns - intake.arrival_ns > selector.stall_ns(sensor) or not intake.ignored:
             return "has stopped"
         return {
             "repeat": camera.fault
             or "is frozen: its frames are identical (for a simulator, set skip_repeats to false)",
-            "stamp": "has zero or constant stamps, so it cannot be paired: fix its driver",
+            "stamp": _UNSTAMPED,
             "broken": f"cannot be decoded: {camera.error.rstrip('.')}",
         }[intake.ignored]
     if camera.fault or not pulse.loss:

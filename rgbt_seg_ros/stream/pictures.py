@@ -34,7 +34,7 @@ class Camera:
     def __init__(self, kind: str, rgb_bit_depth: int) -> None:
         self.kind = kind
         self.name = "RGB" if kind == "rgb" else kind
-        self.skipped = 0
+        self.decoded = self.skipped = 0
         self.error = ""
         """Why the last unusable message was skipped."""
         self.fault: str | None = None
@@ -61,6 +61,7 @@ class Camera:
     def examine(self, message: Any, stamp_ns: int, arrival_ns: int) -> Picture | None:
         pixels = self._decode(message, arrival_ns)
         picture = None if pixels is None else self._assess(pixels, stamp_ns)
+        self.decoded += picture is not None
         self._judge(picture)
         return picture
 

@@ -19,6 +19,7 @@ class Intake:
     arrival_ns: int | None = None
     ignored: Literal["repeat", "stamp", "broken"] | None = None
     """Why the last message was no new frame."""
+    data: Any = None
 
 
 def stamp_ns_of(message: Any) -> int:
@@ -44,10 +45,13 @@ class Selector:
         intake, previous = self.intakes[sensor], self.pairer.tracks[sensor].newest
         stamp_ns = stamp_ns_of(message) + self._offsets_ns[sensor]
         intake.messages, intake.arrival_ns, intake.ignored = intake.messages + 1, arrival_ns, None
-        if previous and self._skip_repeats and _same_bytes(message.data, previous.message.data):
+        data_before, intake.data = intake.data, message.data
+        if previous and self._skip_repeats and _same_bytes(message.data, data_before):
             intake.ignored = "repeat"
         elif previous and stamp_ns == previous.stamp_ns:
             intake.ignored = "stamp"
+            if sensor == "rgb" and self.is_stalled("rgb", arrival_ns):
+                return self._unstamped(replace(previous, arrival_ns=arrival_ns, message=message))
         else:
             intake.frames += 1
             frame = self.pairer.add(sensor, stamp_ns, arrival_ns, message)
@@ -85,8 +89,24 @@ class Selector:
         """What is left when a recording ends."""
         heard = [sensor for sensor in self.in_use() if self.intakes[sensor].frames]
         if len(heard) == 2:
-            return self.pairer.pairs(patient=False)
+            pairs = self.pairer.pairs(patient=False)
+            # It may have ended too soon to find out that the streams cannot be paired.
+            return pairs if self.pairer.last_mask else self.pairer.alone("rgb")
         return self.pairer.alone(heard[0]) if heard else []
+
+    def is_stalled(self, sensor: Sensor, now_ns: int) -> bool:
+        """Whether it has had no new frame for long, whatever the other stream does."""
+        newest = self.pairer.tracks[sensor].newest
+        return newest is None or now_ns - newest.arrival_ns > self.stall_ns(sensor)
+
+    def stall_ns(self, sensor: Sensor) -> int:
+        return max(3 * self.liveness.pace_ns(sensor), self.pairer.max_age_ns)
+
+    def _unstamped(self, frame: Frame) -> list[Pair]:
+        """RGB without stamps cannot be paired, but it is better than no sensor at all."""
+        if self.is_stalled("aux", frame.arrival_ns):
+            return [Pair(frame, None)]
+        return self.poll(frame.arrival_ns)
 
     def _patience_ends_ns(self) -> int | None:
         if not self.pairer.waiting(self.pairer.leader):
