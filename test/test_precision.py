@@ -68,6 +68,12 @@ def test_dark_calibration_frames_do_not_clip_the_cameras_pixels():
     assert stored_ranges(graph)["planes"].high == 255
 
 
+def test_a_depthwise_convolution_on_the_first_layers_output_stays_in_float():
+    raw = raw_graph("middle = Conv<group=8>(features, each)")
+    raw.graph.initializer.append(numpy_helper.from_array(np.full((8, 1, 1, 1), 2, "f"), "each"))
+    assert set(stored_ranges(finish_model(raw, CARD, frames()))) == {"planes", "middle"}
+
+
 def test_int8_without_scales_says_how_to_get_them():
     with pytest.raises(UserError, match="--data"):
         with_precision(finish_model(raw_graph(), CARD, []), "int8")

@@ -8,8 +8,8 @@ import onnx
 from onnx import TensorProto, helper
 
 from .graph import (
-    INPUTS,
     Pair,
+    attributes,
     copy_of,
     cpu_runner,
     metadata,
@@ -33,15 +33,16 @@ class Range:
 def measure(
     graph: onnx.ModelProto, frames: Sequence[Pair]
 ) -> tuple[dict[str, float], dict[str, Range]]:
-    """The largest magnitude of every float tensor, and the range of what each convolution takes."""
+    """The largest magnitude of every float tensor, and the range of those that int8 rounds."""
     types = tensor_types(graph)
     computed = (name for node in graph.graph.node for name in node.output)
     floats = [name for name in computed if types.get(name) == TensorProto.FLOAT]
-    convolved = {node.input[0] for node in graph.graph.node if node.op_type == "Conv"} & set(floats)
+    depth = _convolutions_before(graph)
+    convolved = _worth_quantising(graph, depth)
 
     # Reducing inside the graph spares holding every tensor of a run at once.
     wanted = [(name, kind) for name in floats for kind in ("ReduceMin", "ReduceMax")]
-    wanted += [(name, "GlobalAveragePool") for name in sorted(convolved)]
+    wanted += [(name, "GlobalAveragePool") for name in convolved]
     watched = copy_of(graph)
     del watched.graph.output[:]
     for name, kind in wanted:
@@ -53,11 +54,11 @@ def measure(
     seen = {key: np.array([each[index] for each in results]) for index, key in enumerate(wanted)}
 
     peaks = {n: float(max(-seen[n, "ReduceMin"].min(), seen[n, "ReduceMax"].max())) for n in floats}
-    ranges, pixels = {}, _before_any_convolution(graph)
-    real = slice(len(black_and_white), None)
-    for name in sorted(convolved):
+    ranges, real = {}, slice(len(black_and_white), None)
+    for name in convolved:
         lows, highs = seen[name, "ReduceMin"], seen[name, "ReduceMax"]
-        if name in pixels:
+        if depth[name] == 0:
+            # The cameras' own pixels are never clipped, whatever the frames showed.
             low, high = lows.min(), highs.max()
         else:
             low, high = np.median(lows[real]), np.median(highs[real])
@@ -66,13 +67,24 @@ def measure(
     return peaks, ranges
 
 
-def _before_any_convolution(graph: onnx.ModelProto) -> set[str]:
-    """These hold the cameras' pixels, which must never be clipped, whatever the frames showed."""
-    found = {"", *INPUTS, *(weights.name for weights in graph.graph.initializer)}
+def _convolutions_before(graph: onnx.ModelProto) -> dict[str, int]:
+    """For each computed tensor, how many lie on its longest path from the cameras."""
+    depth: dict[str, int] = {}
     for node in graph.graph.node:
-        if node.op_type != "Conv" and found.issuperset(node.input):
-            found.update(node.output)
-    return found
+        before = max(depth.get(name, 0) for name in node.input)
+        depth.update(dict.fromkeys(node.output, before + (node.op_type == "Conv")))
+    return depth
+
+
+def _worth_quantising(graph: onnx.ModelProto, depth: dict[str, int]) -> list[str]:
+    """What convolutions take, except where a depthwise one takes the first layer's output.
+
+    There, as in MobileNetV3, a few loud channels leave the rest almost no levels.
+    """
+    convolutions = [n for n in graph.graph.node if n.op_type == "Conv" and n.input[0] in depth]
+    depthwise = {n.input[0] for n in convolutions if attributes(n).get("group", 1) > 1}
+    fragile = {name for name in depthwise if depth[name] == 1}
+    return sorted({node.input[0] for node in convolutions} - fragile)
 
 
 def store_ranges(graph: onnx.ModelProto, ranges: dict[str, Range]) -> None:
