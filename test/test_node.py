@@ -168,10 +168,12 @@ def test_the_lifecycle_takes_new_parameters_and_keeps_memory_flat(bench):
     assert not bench.heard["mask"]
 
     memory_mb = []
-    for _ in range(6):
-        assert bench.transition("configure") and bench.transition("activate")
+    for cycle in range(5):
+        assert cycle == 1 or bench.transition("configure")
+        assert bench.transition("activate")
         assert (pixels_of(bench.masks_from("rgb+thermal", 1)[-1])[:, 80:] == 255).all()
-        assert bench.transition("deactivate") and bench.transition("cleanup")
+        assert bench.transition("deactivate")
+        assert cycle == 0 or bench.transition("cleanup")
         memory_mb.append(bench.memory_mb)
     assert memory_mb[-1] - memory_mb[1] < 10, memory_mb
     bench.until(lambda: not bench.cameras[0].publisher.get_subscription_count())

@@ -12,7 +12,7 @@ from rclpy.qos_overriding_options import QoSOverridingOptions
 from sensor_msgs.msg import CompressedImage, Image
 from std_msgs.msg import Header
 
-from ..segmentation import as_rgb
+from ..models.card import ModelCard
 from ..segmenter import Segmenter
 from ..sensors.geometry import size_of
 from ..sensors.registration import blend
@@ -37,11 +37,11 @@ _DEPTH = 5
 
 
 class Outputs:
-    def __init__(self, node: Node, settings: Settings, segmenter: Segmenter) -> None:
-        self._node, self._segmenter, self._jpeg_quality = node, segmenter, settings.jpeg_quality
+    def __init__(self, node: Node, settings: Settings, card: ModelCard) -> None:
+        self._node, self.card, self._jpeg_quality = node, card, settings.jpeg_quality
         self._name = node.get_fully_qualified_name()
         self._autoware = AutowareMap(
-            segmenter.card.classes, settings.autoware_classes, settings.autoware_min_confidence
+            card.classes, settings.autoware_classes, settings.autoware_min_confidence
         )
         node.get_logger().info(f"Autoware classes: {self._autoware}.")
         self._publishers: dict[str, Any] = {}
@@ -54,7 +54,7 @@ class Outputs:
             )
         self._publish_label_info()
 
-    def publish(self, result: Result) -> None:
+    def publish(self, segmenter: Segmenter, result: Result) -> None:
         """Each message is made only while someone listens."""
         segmentation, stamped = result.segmentation, header(result.stamp_ns, result.frame_id)
         overlay = cache(segmentation.overlay)
@@ -66,7 +66,7 @@ class Outputs:
             "color": lambda: image_message(segmentation.color(), stamped),
             "overlay": lambda: image_message(overlay(), stamped),
             "overlay/compressed": lambda: jpeg_message(overlay(), stamped, self._jpeg_quality),
-            "registration": lambda: self._registration(result, stamped),
+            "registration": lambda: _registration(segmenter, result, stamped),
         }
         for topic, make in makers.items():
             publisher = self._publishers[topic]
@@ -90,13 +90,6 @@ class Outputs:
         message.data.frombytes(run_lengths(ids))
         return message
 
-    def _registration(self, result: Result, stamped: Header) -> Image | None:
-        if not (result.fused and result.aux):
-            return None
-        rgb = as_rgb(result.segmentation.picture)
-        registered = self._segmenter.register(result.aux.pixels, size_of(rgb), result.aux.gain)
-        return image_message(blend(rgb, registered), stamped)
-
     def _publish_label_info(self) -> None:
         try:
             from vision_msgs.msg import LabelInfo, VisionClass
@@ -110,10 +103,18 @@ class Outputs:
         latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
         publisher = self._node.create_publisher(LabelInfo, "segmentation/label_info", latched)
         self._publishers["label_info"] = publisher
-        classes = enumerate(self._segmenter.card.classes)
+        classes = enumerate(self.card.classes)
         publisher.publish(
             LabelInfo(
                 header=header(self._node.get_clock().now().nanoseconds),
                 class_map=[VisionClass(class_id=i, class_name=name) for i, name in classes],
             )
         )
+
+
+def _registration(segmenter: Segmenter, result: Result, stamped: Header) -> Image | None:
+    if not (result.fused and result.aux):
+        return None
+    rgb = result.segmentation.picture
+    registered = segmenter.register(result.aux.pixels, size_of(rgb), result.aux.gain)
+    return image_message(blend(rgb, registered), stamped)

@@ -56,10 +56,10 @@ class SegmentationNode(LifecycleNode):
         self.create_timer(_REPORT_S, self._report, clock=steady)
 
     def on_configure(self, state: LifecycleState) -> TransitionCallbackReturn:
-        return self._attempt(self._load, undo=self.unload)
+        return self._attempt(self._configure, undo=self.unload)
 
     def on_activate(self, state: LifecycleState) -> TransitionCallbackReturn:
-        return self._attempt(self._start)
+        return self._attempt(self._start, undo=self._stop)
 
     def on_deactivate(self, state: LifecycleState) -> TransitionCallbackReturn:
         return self._attempt(self._stop)
@@ -112,8 +112,36 @@ class SegmentationNode(LifecycleNode):
             return TransitionCallbackReturn.FAILURE
         return TransitionCallbackReturn.SUCCESS
 
-    def _load(self) -> None:
+    def _configure(self) -> None:
         self.settings = read_settings(self)
+        self._segmenter = self._load()
+        self._outputs = Outputs(self, self.settings, self._segmenter.card)
+
+    def _start(self) -> None:
+        assert self._outputs
+        self._segmenter = self._segmenter or self._load()
+        if self._segmenter.card != self._outputs.card:
+            raise UserError(f"{self.settings.model} has changed. Clean up and configure again.")
+        self._session = Session(self, self.settings, self._segmenter, self._outputs)
+        topics = " and ".join(camera.source.topic for camera in self._session.inputs.values())
+        self.get_logger().info(f"Segmenting {topics} with '{self._segmenter.card.name}'.")
+
+    def _stop(self) -> None:
+        """Frees the model too, so that an inactive node holds no GPU memory."""
+        for part in (self._session, self._segmenter):
+            if part:
+                part.close()
+        self._session = self._segmenter = None
+        release_freed_memory()
+
+    def unload(self) -> None:
+        self._stop()
+        if self._outputs:
+            self._outputs.close()
+        self._outputs = None
+
+    def _load(self) -> Segmenter:
+        """On another thread, so that diagnostics go on while an engine is built."""
         loader = ThreadPoolExecutor(1)
         loading = loader.submit(_warmed_up, self.settings)
         loader.shutdown(wait=False)
@@ -123,28 +151,8 @@ class SegmentationNode(LifecycleNode):
             waiting = "No masks yet: loading or building the engine."
             self.get_logger().info(waiting, throttle_duration_sec=30)
             self.say([Problem(Level.ERROR, waiting)], log=False)
-        self._segmenter = loading.result()
-        self._outputs = Outputs(self, self.settings, self._segmenter)
         release_freed_memory()
-
-    def _start(self) -> None:
-        assert self._segmenter and self._outputs
-        self._session = Session(self, self.settings, self._segmenter, self._outputs)
-        topics = " and ".join(camera.source.topic for camera in self._session.inputs.values())
-        self.get_logger().info(f"Segmenting {topics} with '{self._segmenter.card.name}'.")
-
-    def _stop(self) -> None:
-        if self._session:
-            self._session.close()
-        self._session = None
-
-    def unload(self) -> None:
-        self._stop()
-        for part in (self._outputs, self._segmenter):
-            if part:
-                part.close()
-        self._outputs = self._segmenter = None
-        release_freed_memory()
+        return loading.result()
 
     def _report(self) -> None:
         if isinstance(self.failure, InferenceError):
@@ -160,7 +168,7 @@ class SegmentationNode(LifecycleNode):
     def _validate(self, changes: list[Parameter]) -> SetParametersResult:
         try:
             read_settings(self, changes)
-            if self._segmenter and any(change.name in NAMES for change in changes):
+            if self._outputs and any(change.name in NAMES for change in changes):
                 raise UserError(
                     "Parameters are read on configuring: deactivate and clean up first."
                 )

@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from functools import partial
 
 import numpy as np
 from rclpy.node import Node
@@ -24,7 +25,7 @@ class Session:
         self, node: Node, settings: Settings, segmenter: Segmenter, outputs: Outputs
     ) -> None:
         self._pipeline = Pipeline(settings, segmenter)
-        self._worker = Worker(self._pipeline, outputs.publish)
+        self._worker = Worker(self._pipeline, partial(outputs.publish, segmenter))
         cameras = self._pipeline.cameras.items()
         self.inputs = {sensor: Input(node, camera.kind, settings) for sensor, camera in cameras}
         self._receiver = Receiver(node, self.inputs, self._worker.add)

@@ -20,6 +20,7 @@ class Intake:
     ignored: Literal["repeat", "stamp", "broken"] | None = None
     """Why the last message was no new frame."""
     data: Any = None
+    """The last message's bytes."""
 
 
 def stamp_ns_of(message: Any) -> int:
@@ -94,6 +95,10 @@ class Selector:
             return pairs if self.pairer.last_mask else self.pairer.alone("rgb")
         return self.pairer.alone(heard[0]) if heard else []
 
+    def in_use(self) -> list[Sensor]:
+        usable = [sensor for sensor in OTHER if self.liveness.usable(sensor)]
+        return [sensor for sensor in usable if sensor != self.distrusted] or usable
+
     def is_stalled(self, sensor: Sensor, now_ns: int) -> bool:
         """Whether it has had no new frame for long, whatever the other stream does."""
         newest = self.pairer.tracks[sensor].newest
@@ -113,10 +118,6 @@ class Selector:
             return None
         ends_ns = self.liveness.silent_at_ns(OTHER[self.pairer.leader])
         return ends_ns if ends_ns > self._polled_ns else None
-
-    def in_use(self) -> list[Sensor]:
-        usable = [sensor for sensor in OTHER if self.liveness.usable(sensor)]
-        return [sensor for sensor in usable if sensor != self.distrusted] or usable
 
     def _with_probe(self, pair: Pair) -> Pair:
         absent: Sensor = "aux" if pair.rgb else "rgb"
