@@ -11,6 +11,7 @@ from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import cv2
 import numpy as np
@@ -88,7 +89,7 @@ def _bare(loop: Callable[..., None]) -> Callable[[Path, Segmenter, Size], Callab
 @_bare
 def _bare_predict(root: Path, engine: Callable[[], object], labels: np.ndarray) -> None:
     for path in (root / "test/rgb").iterdir():
-        picture = cv2.imread(str(path))
+        picture: Any = cv2.imread(str(path))
         cv2.imread(str(root / "test/thermal" / path.name), cv2.IMREAD_UNCHANGED)
         engine()
         cv2.imwrite(str(root / "bare.png"), labels)

@@ -71,9 +71,8 @@ def demo(
     pairs, parameters = [(f.rgb, f.aux) for f in frames], {"model": model, "backend": backend}
     result = play(pairs, modality, parameters, len(pairs), rate, overlay=True, keep=True)
     median_ms, p99_ms = np.percentile(result.latencies_ms, (50, 99))
-    print(
-        f"Masks: {len(result.masks)} of {len(frames)}, {result.lost} lost, at {result.rate_hz:.1f} Hz"
-    )
+    print(f"Masks: {len(result.masks)} of {len(frames)}, {result.lost} lost")
+    print(f"Rate: {result.rate_hz:.1f} Hz")
     print(f"Latency, camera to mask: {median_ms:.1f} ms median, {p99_ms:.1f} ms p99")
     if tally:
         for number, frame in enumerate(frames):

@@ -79,6 +79,7 @@ class Input:
     def take(self) -> Any:
         """The next message, or None."""
         taken = self.subscription.handle.take_message(self.source.message_type, False)
+        self.has_publisher |= bool(taken)
         return taken[0] if taken else None
 
     def close(self) -> None:

@@ -25,7 +25,7 @@ from ..stream import stamp_ns_of
 from .environment import NODE_COMMAND, child_environment, localhost_only, transport_variables
 from .messages import header, image_message
 
-_WARM_UP_MASKS, _LAST_MASK_NS = 10, 500 * MS
+_WARM_UP_MASKS, _LAST_MASK_NS = 10, 2 * SECOND
 _START_NS = 900 * SECOND
 """Long enough to build a TensorRT engine on a Jetson."""
 
@@ -74,11 +74,12 @@ def play(
         cameras = [ros.create_publisher(Image, f"{kind}/image", 5) for kind in ("rgb", modality)]
         playback, numbers = Playback(), dict[int, int]()
         heard = {"mask": 0} | ({"overlay": 0} if overlay else {})
+        newest: dict[str, int | None] = dict.fromkeys(heard)
 
         def listener(topic: str, kept: dict[int, Image]) -> Callable[[Image], None]:
             def receive(message: Image) -> None:
                 now_ns, number = time.monotonic_ns(), numbers.get(stamp_ns_of(message))
-                heard[topic] += 1
+                heard[topic], newest[topic] = heard[topic] + 1, number
                 if number is not None and topic == "mask":
                     playback.answered_ns[number] = now_ns
                 if number is not None and keep:
@@ -122,7 +123,9 @@ def play(
             numbers[tick] = number
             playback.sent_ns[number] = send(pairs[number % len(pairs)], tick)
         playback.node_memory_mb = _resident_mb(node.pid)
-        listen_until(time.monotonic_ns() + _LAST_MASK_NS)
+        end_ns = time.monotonic_ns() + _LAST_MASK_NS
+        while set(newest.values()) != {frames - 1} and time.monotonic_ns() < end_ns:
+            listen_until(time.monotonic_ns() + 5 * MS)
     if not playback.answered_ns:
         raise UserError("The node answered none of the frames.")
     return playback

@@ -157,6 +157,8 @@ class SegmentationNode(LifecycleNode):
     def _report(self) -> None:
         if isinstance(self.failure, InferenceError):
             raise self.failure
+        if self._stopping.is_set():
+            return  # The cameras may have been stopped with it, and that is no fault.
         if self._session:
             self._session.check()
             self.say(*self._session.report(), log=not self._session.is_starting())

@@ -28,7 +28,8 @@ def crop(
     margin = np.minimum(0.85 * reach, extent / 2)
     centre = np.clip(centre, margin, extent - margin)
 
-    matrix = cv2.getRotationMatrix2D(centre.tolist(), rng.uniform(-1, 1) * how.roll_degrees, zoom)
+    roll = rng.uniform(-1, 1) * how.roll_degrees
+    matrix: np.ndarray = cv2.getRotationMatrix2D(centre.tolist(), roll, zoom)
     matrix[:, 2] -= centre
     if rng.random() < how.flip:
         matrix[0] *= -1

@@ -121,7 +121,7 @@ class Crops(torch.utils.data.Dataset):
         return self._crop(self.renderings[_draw(self._frame_odds[label], rng)], label, rng), label
 
     def _crop(self, choices: Sequence[Sample], around: int | None, rng: Generator) -> Frame:
-        sample = choices[rng.integers(len(choices))]
+        sample = choices[int(rng.integers(len(choices)))]
         frame = self._cache.get(id(sample))
         if frame is None:
             frame = fit_frame(sample.read(), self.card)

@@ -1,6 +1,7 @@
 """The real-time network: a stem for each sensor, one shared trunk, and a light pyramid."""
 
 from dataclasses import dataclass
+from itertools import islice
 
 from torch import Tensor, nn
 
@@ -74,7 +75,8 @@ class RealtimeNet(Network):
     def freeze_for_fine_tuning(self) -> None:
         # The first filters and the wide depthwise ones: few weights, but slow gradients on a CPU.
         for encoder in (self.rgb_encoder, self.aux_encoder):
-            encoder[0][:2].requires_grad_(False)
+            for first in islice(encoder[0].children(), 2):
+                first.requires_grad_(False)
             for layer in encoder.modules():
                 if isinstance(layer, nn.Conv2d) and layer.groups > 1 and layer.kernel_size[0] > 3:
                     layer.requires_grad_(False)
