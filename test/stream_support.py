@@ -8,6 +8,7 @@ import onnx
 import pytest
 
 from rgbt_seg_ros.models.card import CARD_KEY, ModelCard, default_palette
+from rgbt_seg_ros.models.guard import store_guard
 from rgbt_seg_ros.pairing import MS, SECOND
 
 START_NS = 1000 * SECOND
@@ -47,6 +48,7 @@ def write_hot_spot_model(path, **card_changes):
             confidence = Cast<to=2>(level)
         }}""")
     onnx.helper.set_model_props(graph, {CARD_KEY: replace(CARD, **card_changes).to_json()})
+    store_guard(graph)
     onnx.save(graph, path)
     return path
 
