@@ -91,12 +91,7 @@ def replay(
         raise UserError("With --mask-topic, --model only names the classes, so give just one.")
     outputs.check_place(out, [path for path in (bag, truth_dir) if path], overwrite)
     topics = {"rgb": rgb_topic, "thermal": thermal_topic, "depth": depth_topic}
-    given = {
-        "rig": rig and str(rig),
-        "aligned": aligned,
-        "backend": backend,
-        "precision": precision,
-    }
+    given = {"rig": rig, "aligned": aligned, "backend": backend, "precision": precision}
     with ExitStack() as stack:
         recording = stack.enter_context(open_bag(bag))
         recording.window_ns(start, end)
@@ -163,12 +158,7 @@ def extract(
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise UserError(f"{out} already exists. Choose a new folder.")
     topics = {"rgb": rgb_topic, "thermal": thermal_topic, "depth": depth_topic}
-    given = {
-        "rig": rig and str(rig),
-        "aligned": aligned,
-        "backend": backend,
-        "precision": precision,
-    }
+    given = {"rig": rig, "aligned": aligned, "backend": backend, "precision": precision}
     with open_bag(bag) as recording:
         settings = _settings(recording, topics, config, True, model=model, **given)
         modality = load_model(settings.model).card.modality
@@ -197,7 +187,10 @@ def _settings(
 
     default = Settings(model=scoring.DEFAULT_MODELS[likely_modality(bag, topics)])
     settings = load_settings(config) if config else default
-    settings = replace(settings, **{name: value for name, value in given.items() if value})
+    changes: dict[str, Any] = {
+        k: str(v) if isinstance(v, Path) else v for k, v in given.items() if v
+    }
+    settings = replace(settings, **changes)
     if pairs and settings.sync != "nearest":
         raise UserError(
             f"'sync: {settings.sync}' pairs with message_filters, which only the live node runs. "
