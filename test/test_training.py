@@ -158,6 +158,13 @@ def test_export_takes_another_size_and_notes_its_score(run, cli, tmp_path):
     assert "already exists" in cli("export", run, "--out", out).stderr
 
 
+def test_a_shipped_checkpoint_exported_with_no_dataset_opens(cli, tmp_path):
+    assert cli("export", "street", "--out", tmp_path / "bare.onnx").returncode == 0
+    segment, frame = Segmenter(tmp_path / "bare.onnx"), street_scene()
+    assert "int8_miou_loss" not in segment.card.scores
+    assert (segment(frame.rgb, frame.aux).labels == frame.labels).mean() > 0.9
+
+
 def test_an_export_that_differs_from_its_checkpoint_is_not_written(run, tmp_path, monkeypatch):
     trace, other = export.trace, load_checkpoint("street").network
     monkeypatch.setattr(export, "trace", lambda network, size: trace(other, size))

@@ -89,7 +89,9 @@ def export_run(
     checkpoint_out: Path | None = None,
 ) -> None:
     checkpoint = load_checkpoint(source)
-    card = checkpoint.card
+    # What int8 costs belongs to one file's calibration, not to the weights.
+    scores = {name: value for name, value in checkpoint.card.scores.items() if name != INT8_LOSS}
+    card = replace(checkpoint.card, scores=scores)
     if size and size != card.input_size:
         card = replace(card, input_size=size, scores={})
     data = data or run_dataset(Path(source))
