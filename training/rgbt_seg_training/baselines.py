@@ -1,7 +1,7 @@
 """The benchmark's `pytorch` section: our runtime against what a user would write today."""
 
+import logging
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -34,6 +34,8 @@ from .export import trace
 from .networks import build_network
 from .networks.base import Network
 
+logger = logging.getLogger(__name__)
+
 
 def measure(plan: Plan) -> Rows:
     if plan.threads:
@@ -58,7 +60,12 @@ def measure(plan: Plan) -> Rows:
             onnx.save(finish_model(trace(network.cpu(), VGA), card, frames), path)
             # Random weights say nothing of which precision is safe, so each is timed.
             for precision in ("fp32", "fp16", "bf16", "int8"):
-                with suppress(UserError), plan.segmenter(path, precision=precision) as segment:
+                try:
+                    segment = plan.segmenter(path, precision=precision)
+                except UserError as error:
+                    logger.warning("%s is not timed in %s. %s", name, precision, error)
+                    continue
+                with segment:
                     row = f"{name} in {segment.backend.precision} against itself"
                     rows[row] = _compare(segment, network, moving_pairs(VGA), plan)
     return rows
