@@ -3,7 +3,8 @@
 import numpy as np
 
 from ..errors import UserError
-from ..models.model import INPUTS, OUTPUTS, Model
+from ..models.graph import OUTPUTS, graph_inputs
+from ..models.model import Model
 from ..models.precision import with_precision
 from .base import Backend
 
@@ -25,8 +26,7 @@ class OnnxRuntimeBackend(Backend):
         self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
 
     def run(self, rgb: np.ndarray, aux: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        inputs = dict(zip(INPUTS, (rgb[None], aux[None, :, :, None]), strict=True))
-        labels, confidence = self._session.run(OUTPUTS, inputs)
+        labels, confidence = self._session.run(OUTPUTS, graph_inputs(rgb, aux))
         return labels[0], confidence[0]
 
     def close(self) -> None:

@@ -10,8 +10,9 @@ import numpy as np
 
 from ..errors import UserError
 from ..models.card import INT8_LOSS
+from ..models.graph import OUTPUTS, graph_inputs
 from ..models.guard import stored_guard
-from ..models.model import INPUTS, OUTPUTS, Model
+from ..models.model import Model
 from ..models.precision import with_precision
 from .base import Backend
 
@@ -74,8 +75,7 @@ class OpenVinoBackend(Backend):
             log.info("This model will not run in %s: %s.", candidate, fault)
 
     def run(self, rgb: np.ndarray, aux: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        inputs = dict(zip(INPUTS, (rgb[None], aux[None, :, :, None]), strict=True))
-        outputs = self._request.infer(inputs, share_outputs=True)
+        outputs = self._request.infer(graph_inputs(rgb, aux), share_outputs=True)
         labels, confidence = (outputs[name][0] for name in OUTPUTS)
         return labels, confidence
 

@@ -10,11 +10,9 @@ import cv2
 import numpy as np
 
 from ..datasets.dataset import Frame
+from ..datasets.public import MFNET_CLASSES
 
-CLASSES = (
-    *("unlabeled", "car", "person", "bike", "curve"),
-    *("car_stop", "guardrail", "color_cone", "bump"),
-)
+CLASSES = MFNET_CLASSES
 _CAMERA_HEIGHT_M, _SPEED_MPS, _NEAREST_M, _BLOCK_M = 1.4, 2.0, 3.0, 36.0
 
 Colour = Sequence[float]

@@ -28,12 +28,12 @@ def bag_frames(
 ) -> list[Pair]:
     """Spread over the bag. No rig is applied: a layer's range does not hang on registration."""
     from ..bags.sampling import sample_pairs
-    from ..sensors.messages import decode_depth, decode_rgb, decode_thermal
+    from ..sensors.messages import decode_aux, decode_rgb
 
-    decode_aux = decode_thermal if card.modality == "thermal" else decode_depth
     prepare = Preprocessor(card, aligned=True)
     pairs = sample_pairs(bag, card.modality, FRAMES, rgb_topic, aux_topic)
-    return _with_dropouts([prepare(decode_rgb(a), decode_aux(b)) for a, b in pairs], card, bag)
+    inputs = [prepare(decode_rgb(rgb), decode_aux(aux, card.modality)) for rgb, aux in pairs]
+    return _with_dropouts(inputs, card, bag)
 
 
 def _with_dropouts(inputs: list[NetworkInputs], card: ModelCard, source: Path) -> list[Pair]:

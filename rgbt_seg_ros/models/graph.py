@@ -21,6 +21,11 @@ Pair = tuple[np.ndarray, np.ndarray]
 """`rgb` and `aux`, or labels and confidence, as a back end takes and gives them."""
 
 
+def graph_inputs(rgb: np.ndarray, aux: np.ndarray) -> dict[str, np.ndarray]:
+    """Views of HxWx3 and HxW pixels, shaped and named as the graph takes them."""
+    return dict(zip(INPUTS, (rgb[None], aux[None, :, :, None]), strict=True))
+
+
 def metadata(graph: onnx.ModelProto) -> dict[str, str]:
     return {entry.key: entry.value for entry in graph.metadata_props}
 
@@ -87,6 +92,4 @@ def cpu_runner(graph: onnx.ModelProto) -> Callable[[np.ndarray, np.ndarray], lis
     session = onnxruntime.InferenceSession(
         graph.SerializeToString(), options, ["CPUExecutionProvider"]
     )
-    return lambda rgb, aux: session.run(
-        None, dict(zip(INPUTS, (rgb[None], aux[None, :, :, None]), strict=True))
-    )
+    return lambda rgb, aux: session.run(None, graph_inputs(rgb, aux))

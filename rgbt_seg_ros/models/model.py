@@ -9,9 +9,7 @@ from google.protobuf.message import DecodeError
 from ..errors import UserError
 from .card import CARD_KEY, ModelCard
 from .engine_file import is_engine_file, read_embedded_model
-from .graph import INPUTS, OUTPUTS, metadata
-
-__all__ = ["INPUTS", "OUTPUTS", "Model", "load_model", "shipped_models"]
+from .graph import metadata
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import numpy as np
 from ..errors import UserError
 from ..models.card import Modality
 from ..sensors.geometry import Box, Size, resize, size_of, size_text
-from ..sensors.messages import decode_depth, decode_rgb, decode_thermal
+from ..sensors.messages import decode_aux, decode_rgb
 from ..sensors.normalise import NO_DATA, normalise_depth, normalise_thermal
 from ..sensors.registration import blend, warp
 from ..sensors.rig import Rig
@@ -42,12 +42,11 @@ def decoded(
     messages: Iterable[tuple[Any, Any]], modality: Modality, rgb_bit_depth: int
 ) -> Iterator[Pair]:
     """Skips broken messages, unless there is nothing else."""
-    decode_aux = decode_depth if modality == "depth" else decode_thermal
     faults, total = [], 0
     for rgb, aux in messages:
         total += 1
         try:
-            yield decode_rgb(rgb, rgb_bit_depth), decode_aux(aux)
+            yield decode_rgb(rgb, rgb_bit_depth), decode_aux(aux, modality)
         except UserError as error:
             faults.append(str(error))
     if faults and len(faults) == total:

@@ -46,6 +46,11 @@ def decode_depth(message: Any) -> np.ndarray:
     return pixels
 
 
+def decode_aux(message: Any, modality: str) -> np.ndarray:
+    """The second sensor's message, for a `modality` of thermal or depth."""
+    return decode_depth(message) if modality == "depth" else decode_thermal(message)
+
+
 def decode_labels(message: Any) -> np.ndarray:
     """HxW uint8 class ids."""
     pixels, encoding = stored_pixels(message)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..errors import UserError
 from ..pairing import SECOND, Frame
-from ..sensors.messages import decode_depth, decode_rgb, decode_thermal
+from ..sensors.messages import decode_aux, decode_rgb
 from ..sensors.normalise import ThermalGain
 from ..sensors.steady_gain import SteadyGain
 from .liveness import PROBATION_FRAMES
@@ -69,7 +69,7 @@ class Camera:
         try:
             if self.kind == "rgb":
                 return decode_rgb(message, self._bit_depth)
-            return decode_thermal(message) if self.kind == "thermal" else decode_depth(message)
+            return decode_aux(message, self.kind)
         except UserError as error:
             self.skipped, self.error = self.skipped + 1, str(error)
             if self._logged_ns is None or arrival_ns - self._logged_ns >= _LOG_EVERY_NS:

@@ -14,7 +14,7 @@ from ...bags import Record
 from ...errors import UserError
 from ...segmenter import Segmenter
 from ...sensors.geometry import size_of
-from ...sensors.messages import decode_depth, decode_labels, decode_rgb, decode_thermal
+from ...sensors.messages import decode_aux, decode_labels, decode_rgb
 from ...stream import Pipeline, Result, Settings, stamp_ns_of
 from ..overlap import prefetch
 from ..tally import Contender, Mask
@@ -149,9 +149,7 @@ class RecordedMasks:
             if nearest := self._nearest("rgb", stamp_ns):
                 rgb = decode_rgb(nearest, self._settings.rgb_bit_depth)
             if nearest := self._nearest("aux", stamp_ns - round(self._settings.time_offset * 1e9)):
-                aux = (decode_depth if self._source.modality == "depth" else decode_thermal)(
-                    nearest
-                )
+                aux = decode_aux(nearest, self._source.modality)
         return Moment(
             stamp_ns, message.header.frame_id, record.log_time_ns, [Mask(labels)], rgb, aux
         )
