@@ -8,7 +8,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from rgbt_seg_ros import Segmenter, UserError
 from rgbt_seg_ros.datasets import open_dataset
@@ -17,25 +16,20 @@ from rgbt_seg_ros.evaluation.metrics import ConfusionMatrix
 from rgbt_seg_training import export
 from rgbt_seg_training.checkpoint import load_checkpoint, take_weights
 from rgbt_seg_training.data import Crops, fit_frame
+from rgbt_seg_training.int8 import simulate_int8
+from rgbt_seg_training.learner import Learner
 from rgbt_seg_training.networks import build_network
 from rgbt_seg_training.recipe import load_recipe
 from rgbt_seg_training.trainer import train_run
 from rgbt_seg_training.validation import predict_labels
+from training_support import SMALL, events
 
-SMALL = [
-    *("pretrained=false", "input_size=[160,120]", "crop_size=[96,96]", "batch_size=4"),
-    *("precision=32-true", "augment.generated_scenes=0", "encoder_rate=1", "learning_rate=0.004"),
-]
-RESUMABLE = [*SMALL, "max_steps=60", "validate_every=20"]
+RESUMABLE = [*SMALL, "max_steps=60", "validate_every=20", "int8_from=0.9"]
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}
 
 
 def train_command(data, run, *words):
     return ["-m", "rgbt_seg_ros", "train", "street", "--data", data, "--out", run, *words]
-
-
-def events(run):
-    return EventAccumulator(str(run / "tensorboard")).Reload()
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -112,6 +106,38 @@ def test_a_teacher_adds_its_loss(teacher, generated_dataset, tmp_path):
     words = [*SMALL, "max_steps=10", f"teacher={teacher}", "augment.sensor_dropout=0.5"]
     train_run(load_recipe("street", words), generated_dataset, tmp_path)
     assert events(tmp_path).Scalars("loss/teacher")[-1].value > 0
+
+
+def test_int8_tuning_keeps_kernels_on_its_levels_through_a_resume(generated_dataset, tmp_path):
+    recipe = load_recipe("street", [*SMALL, "max_steps=12", "int8_from=0.25", "validate_every=6"])
+
+    def fail_at_step_8(learner, *_):
+        if learner.global_step == 8:
+            raise InterruptedError
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(InterruptedError):
+        patch.setattr(Learner, "on_before_backward", fail_at_step_8)
+        train_run(recipe, generated_dataset, tmp_path)
+    before = torch.load(tmp_path / "resume.ckpt")["state_dict"]
+    train_run(recipe, generated_dataset, tmp_path, resume=True)
+    after = torch.load(tmp_path / "resume.ckpt")["state_dict"]
+    bias = "network.classifier.bias"
+    assert not torch.equal(before[bias], after[bias])
+    for kernel in load_checkpoint(tmp_path).network.parameters():
+        if kernel.ndim == 4:
+            levels = 127 * kernel / kernel.abs().amax((1, 2, 3), keepdim=True)
+            torch.testing.assert_close(levels, levels.round(), atol=1e-3, rtol=0)
+
+
+def test_int8_tuning_rounds_features_and_lets_gradients_through():
+    torch.manual_seed(0)
+    layer, features = torch.nn.Conv2d(1, 1, 1, bias=False), torch.randn(1, 1, 64, 64)
+    simulate_int8(layer)
+    result = layer(features.requires_grad_())
+    assert len(result.unique()) <= 256
+    torch.testing.assert_close(result, layer.weight * features, atol=0.02, rtol=0)
+    result.sum().backward()
+    assert (features.grad == layer.weight).float().mean() > 0.99
 
 
 def test_the_shipped_model_fine_tunes_on_other_classes(generated_dataset, tmp_path):

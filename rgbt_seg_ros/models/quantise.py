@@ -8,6 +8,9 @@ from ..errors import UserError
 from .graph import copy_of, replace_nodes
 from .ranges import Range, has_ranges, stored_ranges
 
+KERNEL_STEPS, ACTIVATION_STEPS = 127, 255
+"""On each side of zero; over the whole range."""
+
 Steps = tuple[np.ndarray, np.ndarray]
 """The scale and the zero point."""
 
@@ -66,7 +69,7 @@ def _activation_steps(seen: Range, symmetric: bool) -> Steps:
     low, high = min(seen.low, 0), max(seen.high, 1e-6)
     if symmetric:
         return np.array(max(-low, high) / 127, np.float32), np.array(0, np.int8)
-    scale = (high - low) / 255
+    scale = (high - low) / ACTIVATION_STEPS
     return np.array(scale, np.float32), np.array(round(-low / scale), np.uint8)
 
 
@@ -77,13 +80,13 @@ def _round_kernel(kernel: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     rounded the other way until they cancel.
     """
     peaks = np.abs(kernel).max(tuple(range(1, kernel.ndim)), keepdims=True)
-    scales = np.maximum(peaks / 127, np.float32(1e-9))
+    scales = np.maximum(peaks / KERNEL_STEPS, np.float32(1e-9))
     exact = (kernel / scales).reshape(*kernel.shape[:2], -1)
     levels = exact.round()
     excess = (exact - levels).sum(2, keepdims=True).round()
     closeness = ((levels - exact) * np.sign(excess)).argsort(2, "stable").argsort(2)
     levels += np.sign(excess) * (closeness < np.abs(excess))
-    return levels.clip(-127, 127).reshape(kernel.shape), scales
+    return levels.clip(-KERNEL_STEPS, KERNEL_STEPS).reshape(kernel.shape), scales
 
 
 def _mean_response(kernel: np.ndarray, means: np.ndarray) -> np.ndarray:

@@ -1,5 +1,7 @@
 """Random changes to a training frame whose second sensor is already normalised."""
 
+from dataclasses import dataclass
+
 import cv2
 import numpy as np
 from numpy.random import Generator
@@ -8,14 +10,26 @@ from rgbt_seg_ros.datasets import Frame
 from rgbt_seg_ros.models.card import NO_LABEL
 from rgbt_seg_ros.sensors.normalise import NO_DATA
 
+from .hints import crop_hints
 from .recipe import Augmentation
 
 _GREYS = np.arange(256, dtype=np.float32) / 255
 
 
+@dataclass(frozen=True)
+class Crop(Frame):
+    hints: np.ndarray
+    """Channels first, on a coarser grid. It has no channels in a run with no `hint_teacher`."""
+
+
 def crop(
-    frame: Frame, size: tuple[int, int], around: int | None, how: Augmentation, rng: Generator
-) -> Frame:
+    frame: Frame,
+    hints: np.ndarray,
+    size: tuple[int, int],
+    around: int | None,
+    how: Augmentation,
+    rng: Generator,
+) -> Crop:
     """A zoomed, rolled and perhaps mirrored window, which holds class `around` if one is given."""
     zoom = float(np.exp(rng.uniform(*np.log(how.zoom))))
     extent, reach = np.array(frame.labels.shape[::-1]), np.array(size) / 2 / zoom
@@ -37,18 +51,22 @@ def crop(
     aux_matrix = matrix.copy()
     if rng.random() < how.other_cameras:
         aux_matrix[:, 2] += rng.uniform(-3, 3, 2)
-    return Frame(
+    return Crop(
         cv2.warpAffine(frame.rgb, matrix, size),
         cv2.warpAffine(frame.aux, aux_matrix, size),
         cv2.warpAffine(frame.labels, matrix, size, flags=cv2.INTER_NEAREST, borderValue=NO_LABEL),
+        crop_hints(hints, matrix, frame.labels.shape[::-1], size),
     )
 
 
-def paste(donor: Frame, label: int, onto: Frame) -> None:
+def paste(donor: Crop, label: int, onto: Crop) -> None:
     """Copy one class's pixels between two crops."""
     where = ((donor.labels == label) & (onto.labels != NO_LABEL)).view(np.uint8)
-    for source, target in zip(vars(donor).values(), vars(onto).values(), strict=True):
-        cv2.copyTo(source, where, target)
+    for plane in ("rgb", "aux", "labels"):
+        cv2.copyTo(getattr(donor, plane), where, getattr(onto, plane))
+    cells = onto.hints.shape[:0:-1]
+    cover = cv2.resize(where.astype(np.float32), cells, interpolation=cv2.INTER_AREA)
+    onto.hints[:] += cover * (donor.hints - onto.hints)
 
 
 def jitter_colour(rgb: np.ndarray, strength: float, rng: Generator) -> np.ndarray:

@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import count, product
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -18,6 +19,7 @@ from rgbt_seg_ros.models.card import NO_LABEL, ModelCard, has_background
 from rgbt_seg_ros.sensors.normalise import NO_DATA, normalise
 
 from . import augment
+from .augment import Crop
 from .recipe import Recipe
 
 _GENERATED_SEEDS = range(1000, 1120)
@@ -68,9 +70,10 @@ class Crops(torch.utils.data.Dataset):
         counts: np.ndarray,
         recipe: Recipe,
         card: ModelCard,
+        hints_path: Path | None = None,
     ) -> None:
-        """`counts` is from `Dataset.count_pixels`."""
-        self.recipe, self.card = recipe, card
+        """`counts` is from `Dataset.count_pixels`. `hints_path` is read with the first crop."""
+        self.samples, self.recipe, self.card, self.hints_path = samples, recipe, card, hints_path
         self.class_pixels = counts.sum(0)
         self.renderings = _renderings(dataset, samples, recipe.augment.other_renderings)
         self.generated = [
@@ -90,7 +93,7 @@ class Crops(torch.utils.data.Dataset):
         """Also says, in `alive`, which of the two sensors the network is to see."""
         rng, how = default_rng([self.recipe.seed, number]), self.recipe.augment
         if rng.random() < generated_share(self.recipe, self.card.classes):
-            frame = self._crop(self.generated, _draw(self._class_odds, rng), rng)
+            frame = self._crop(None, _draw(self._class_odds, rng), rng)
         else:
             frame = self._real_crop(number, rng)
         rgb, aux = augment.jitter_colour(frame.rgb, how.colour_jitter, rng), frame.aux
@@ -102,25 +105,27 @@ class Crops(torch.utils.data.Dataset):
         alive = np.array([roll >= how.sensor_dropout, roll < 1 - how.sensor_dropout])
         if not alive[0]:
             frame.labels[aux == NO_DATA] = NO_LABEL
-        return {"rgb": rgb, "aux": aux, "labels": frame.labels, "alive": alive}
+        return vars(frame) | {"rgb": rgb, "aux": aux, "alive": alive}
 
-    def _real_crop(self, number: int, rng: Generator) -> Frame:
+    def _real_crop(self, number: int, rng: Generator) -> Crop:
         how = self.recipe.augment
         if rng.random() < how.rare_class_crops:
             frame = self._class_crop(rng)[0]
         else:
             epoch, place = divmod(number, len(self.renderings))
             order = default_rng([self.recipe.seed, epoch, 1]).permutation(len(self.renderings))
-            frame = self._crop(self.renderings[order[place]], None, rng)
+            frame = self._crop(order[place], None, rng)
         if rng.random() < how.copy_paste:
             augment.paste(*self._class_crop(rng), onto=frame)
         return frame
 
-    def _class_crop(self, rng: Generator) -> tuple[Frame, int]:
+    def _class_crop(self, rng: Generator) -> tuple[Crop, int]:
         label = _draw(self._class_odds, rng)
-        return self._crop(self.renderings[_draw(self._frame_odds[label], rng)], label, rng), label
+        return self._crop(_draw(self._frame_odds[label], rng), label, rng), label
 
-    def _crop(self, choices: Sequence[Sample], around: int | None, rng: Generator) -> Frame:
+    def _crop(self, index: int | None, around: int | None, rng: Generator) -> Crop:
+        """Of that training frame or, for None, of a generated scene."""
+        choices = self.generated if index is None else self.renderings[index]
         sample = choices[int(rng.integers(len(choices)))]
         frame = self._cache.get(id(sample))
         if frame is None:
@@ -130,7 +135,14 @@ class Crops(torch.utils.data.Dataset):
                 self._cache[id(sample)] = frame
                 self.cache_bytes -= size
         crop_size = self.recipe.crop_size or self.recipe.input_size
-        return augment.crop(frame, crop_size, around, self.recipe.augment, rng)
+        hints = np.zeros_like(self._hints[0]) if index is None else self._hints[index]
+        return augment.crop(frame, hints, crop_size, around, self.recipe.augment, rng)
+
+    @cached_property
+    def _hints(self) -> np.ndarray:
+        if self.hints_path is None:
+            return np.zeros((len(self.samples), 1, 1, 0))
+        return np.load(self.hints_path, mmap_mode="r")
 
 
 def _draw(odds: np.ndarray, rng: Generator) -> int:

@@ -10,6 +10,8 @@ from torch.utils.data import DataLoader
 
 from .cpu_kernels import avoid_slow_kernels
 from .data import Crops, StepBatches, network_inputs
+from .hints import HintLoss, write_hints
+from .int8 import round_kernels, simulate_int8
 from .losses import Criterion, distillation
 from .networks.base import Network
 from .recipe import Recipe
@@ -31,10 +33,20 @@ class Learner(LightningModule):
         self.averaged = deepcopy(network).eval().requires_grad_(False)
         """A running mean of the weights: what is validated and saved."""
         self.criterion = Criterion(recipe.loss, torch.from_numpy(crops.class_pixels).float())
+        self.hint_loss = HintLoss(network) if recipe.hint_teacher else None
+        self.in_int8, self.prepare_data_per_node = False, False
         if teacher is not None:
             teacher.requires_grad_(False)
         avoid_slow_kernels(network)
         self.to(memory_format=torch.channels_last)
+
+    def prepare_data(self) -> None:
+        """Lightning calls this in the first process, while the others wait."""
+        teacher, path = self.recipe.hint_teacher, self.crops.hints_path
+        if teacher and path and not path.exists():
+            device, precision = self.trainer.strategy.root_device, self.trainer.precision_plugin
+            with precision.forward_context():
+                write_hints(teacher, self.crops.samples, self.recipe.input_size, device, path)
 
     def train_dataloader(self) -> DataLoader:
         workers = self.recipe.workers
@@ -48,6 +60,16 @@ class Learner(LightningModule):
         pinned = self.device.type == "cuda"
         return DataLoader(self.crops, batch_sampler=batches, num_workers=workers, pin_memory=pinned)
 
+    def on_train_batch_start(self, *_: Any) -> None:
+        first = round(self.recipe.int8_from * self.schedule.steps)
+        if self.global_step == first:
+            round_kernels(self.averaged)
+            self.network.load_state_dict(self.averaged.state_dict())
+        # A run may also resume past the first step.
+        if self.global_step >= first and not self.in_int8:
+            simulate_int8(self.network)
+            self.in_int8 = True
+
     def training_step(self, batch: dict[str, Tensor], _: int) -> Tensor:
         rgb, aux = network_inputs(batch["rgb"], batch["aux"])
         alive = batch["alive"][:, :, None, None]
@@ -58,6 +80,8 @@ class Learner(LightningModule):
         terms, logits = self.network.losses(
             rgb * alive[:, :1], aux * alive[:, 1:], batch["labels"], self.criterion, stage
         )
+        if self.hint_loss:
+            terms["hints"] = self.recipe.hint_weight * self.hint_loss(batch["hints"])
         if self.recipe.teacher:
             # Teachers see both sensors. The network's own average has nothing to add to a crop
             # that already has both.
@@ -84,7 +108,7 @@ class Learner(LightningModule):
     def configure_optimizers(self) -> Any:
         recipe = self.recipe
         groups: dict[tuple[bool, bool], list[Tensor]] = {}
-        for name, parameter in self.network.named_parameters():
+        for name, parameter in self.named_parameters():
             if parameter.requires_grad:
                 groups.setdefault(("encoder." in name, parameter.ndim > 1), []).append(parameter)
         settings = [

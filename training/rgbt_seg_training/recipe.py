@@ -60,8 +60,11 @@ class Recipe:
     average: Share = 0.0
     loss: LossWeights = field(default_factory=LossWeights)
     balance_until: Share = 1.0
+    int8_from: Share = 1.0
     teacher: str | None = None
     teacher_weight: NonNegativeFloat = 1.0
+    hint_teacher: str | None = None
+    hint_weight: NonNegativeFloat = 2.0
     augment: Augmentation = field(default_factory=Augmentation)
 
     train_on_validation: bool = False

@@ -18,6 +18,7 @@ from rgbt_seg_ros.models.card import ModelCard
 
 from .checkpoint import BEST, load_checkpoint, take_weights
 from .data import Crops, generated_share
+from .hints import HINTS
 from .learner import Learner
 from .networks import build_network
 from .networks.base import Network, NetworkSpec
@@ -53,7 +54,8 @@ def train_run(recipe: Recipe, data: Path, run: Path, resume: bool = False) -> No
     resume_from = run / RESUME_STATE if resume and (run / RESUME_STATE).exists() else None
     network, card = _network_and_card(recipe, dataset, run, len(train), resume_from is None)
     schedule = Schedule(recipe, len(train))
-    crops = Crops(dataset, train, counts[: len(train)], recipe, card)
+    hints = run / HINTS if recipe.hint_teacher else None
+    crops = Crops(dataset, train, counts[: len(train)], recipe, card, hints)
     learner = Learner(network, _teacher(recipe, card), crops, recipe, schedule)
     if first_process:
         describe_run(run, recipe, data)

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
+from rgbt_seg_ros.errors import UserError
 from rgbt_seg_ros.models.card import Modality
 
 from ..losses import Criterion
@@ -48,6 +49,10 @@ class Network(nn.Module, ABC):
         """The named terms that sum to the training loss, and the logits of the main head."""
         logits = self(rgb, aux)
         return {"segmentation": criterion(logits, labels)}, logits
+
+    def hinted_layer(self) -> tuple[nn.Module, int]:
+        """The layer at stride 16 whose output learns a `hint_teacher`'s features, and its width."""
+        raise UserError(f"network={self.spec.network} takes no hint_teacher.")
 
     def freeze_for_fine_tuning(self) -> None:
         """Called when training starts from learnt weights, for a network that keeps some fixed."""

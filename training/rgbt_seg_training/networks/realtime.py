@@ -72,6 +72,9 @@ class RealtimeNet(Network):
             decoded.insert(0, self.refine[level](features))
         return decoded
 
+    def hinted_layer(self) -> tuple[nn.Module, int]:
+        return self.refine[2], self.options.widths[1]
+
     def freeze_for_fine_tuning(self) -> None:
         # The first filters and the wide depthwise ones: few weights, but slow gradients on a CPU.
         for encoder in (self.rgb_encoder, self.aux_encoder):
