@@ -41,6 +41,16 @@ def test_each_stage_gets_its_share_and_its_own_decay():
     assert schedule.rate(24) < 0.1
 
 
+def test_int8_steps_follow_a_schedule_that_they_leave_as_it_was():
+    plain, tuned = (
+        Schedule(load_recipe("street", ["max_steps=100", f"int8_tuning={share}"]), frames=10)
+        for share in (0, 0.2)
+    )
+    assert (plain.steps, tuned.steps) == (100, 120)
+    assert all(plain.rate(step) == tuned.rate(step) for step in range(101))
+    assert 0 < tuned.rate(119) < tuned.rate(105) < 0.25
+
+
 def test_cover_is_the_pooled_one_hot_without_ignored_pixels():
     labels = torch.from_numpy(np.random.default_rng(0).choice([0, 1, 2, 255], (2, 16, 24)))
     one_hot = torch.stack([labels == index for index in range(3)], 1).float()

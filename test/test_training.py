@@ -24,7 +24,7 @@ from rgbt_seg_training.trainer import train_run
 from rgbt_seg_training.validation import predict_labels
 from training_support import SMALL, events
 
-RESUMABLE = [*SMALL, "max_steps=60", "validate_every=20", "int8_from=0.9"]
+RESUMABLE = [*SMALL, "max_steps=55", "validate_every=20", "int8_tuning=0.1"]
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}
 
 
@@ -75,7 +75,7 @@ def test_a_killed_run_resumes_to_the_same_weights(run, generated_dataset, tmp_pa
 def test_two_processes_report_the_score_that_one_measures(generated_dataset, tmp_path):
     torchrun = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
     port = f"--master-port={20000 + os.getpid() % 10000}"
-    command = train_command(generated_dataset, tmp_path, *SMALL, "max_steps=25")
+    command = train_command(generated_dataset, tmp_path, *SMALL, "max_steps=25", "int8_tuning=0.2")
     environment = os.environ | ONE_THREAD | {"GLOO_SOCKET_IFNAME": "lo"}
     subprocess.run([sys.executable, *torchrun, port, *command], env=environment, check=True)
 
@@ -109,7 +109,7 @@ def test_a_teacher_adds_its_loss(teacher, generated_dataset, tmp_path):
 
 
 def test_int8_tuning_keeps_kernels_on_its_levels_through_a_resume(generated_dataset, tmp_path):
-    recipe = load_recipe("street", [*SMALL, "max_steps=12", "int8_from=0.25", "validate_every=6"])
+    recipe = load_recipe("street", [*SMALL, "max_steps=5", "int8_tuning=1", "validate_every=6"])
 
     def fail_at_step_8(learner, *_):
         if learner.global_step == 8:

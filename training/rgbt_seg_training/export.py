@@ -155,6 +155,7 @@ def _int8_loss(path: Path, dataset: Dataset) -> dict[str, float]:
         return {}
     samples = samples[:: ceil(len(samples) / _MOST_INT8_FRAMES)]
     exact, coarse = (_miou(path, dataset, samples, "openvino", each) for each in ("fp32", "int8"))
+    logger.info("On validation frames, int8 costs %.2f mIoU.", exact - coarse)
     return {INT8_LOSS: round(exact - coarse, 2)}
 
 

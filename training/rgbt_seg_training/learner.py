@@ -61,7 +61,7 @@ class Learner(LightningModule):
         return DataLoader(self.crops, batch_sampler=batches, num_workers=workers, pin_memory=pinned)
 
     def on_train_batch_start(self, *_: Any) -> None:
-        first = round(self.recipe.int8_from * self.schedule.steps)
+        first = self.schedule.float_steps
         if self.global_step == first:
             round_kernels(self.averaged)
             self.network.load_state_dict(self.averaged.state_dict())
@@ -99,7 +99,9 @@ class Learner(LightningModule):
 
     @torch.no_grad()
     def on_train_batch_end(self, *_: Any) -> None:
-        pull = 1 / max(1.0, self.recipe.average * self.global_step)
+        step = self.global_step
+        span = step - self.schedule.float_steps if self.in_int8 else self.recipe.average * step
+        pull = 1 / max(1.0, span)
         means, latest = self.averaged.state_dict(), self.network.state_dict()
         for name, mean in means.items():
             if mean.is_floating_point():

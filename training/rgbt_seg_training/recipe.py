@@ -60,7 +60,7 @@ class Recipe:
     average: Share = 0.0
     loss: LossWeights = field(default_factory=LossWeights)
     balance_until: Share = 1.0
-    int8_from: Share = 1.0
+    int8_tuning: Share = 0.0
     teacher: str | None = None
     teacher_weight: NonNegativeFloat = 1.0
     hint_teacher: str | None = None

@@ -5,16 +5,22 @@ from math import ceil
 
 from .recipe import Recipe
 
+_INT8_RATE, _INT8_WARMUP = 0.25, 0.1
+
 
 @dataclass(frozen=True)
 class Schedule:
-    """Each stage warms up and then decays to zero by itself."""
+    """Each stage warms up and then decays to zero by itself, as do the int8 steps after them."""
 
     recipe: Recipe
     frames: int
 
     @property
     def steps(self) -> int:
+        return self.float_steps + round(self.recipe.int8_tuning * self.float_steps)
+
+    @property
+    def float_steps(self) -> int:
         recipe = self.recipe
         return recipe.max_steps or ceil(recipe.epochs * self.frames / recipe.batch_size)
 
@@ -26,6 +32,9 @@ class Schedule:
 
     def rate(self, step: int) -> float:
         """As a share of the recipe's learning rate."""
+        if step >= self.float_steps:
+            tuned = (step - self.float_steps) / max(1, self.steps - self.float_steps)
+            return _INT8_RATE * min(tuned / _INT8_WARMUP, 1 - tuned)
         _, done, length = self._place(step)
         warming = min(1.0, (done + 1) / max(1.0, self.recipe.warmup * length))
         return warming * max(0.0, 1 - done / length) ** self.recipe.decay_power
@@ -35,8 +44,8 @@ class Schedule:
         *earlier, last = self.recipe.stages
         start, total = 0, sum(self.recipe.stages.values())
         for name in earlier:
-            length = int(self.steps * self.recipe.stages[name] / total)
+            length = int(self.float_steps * self.recipe.stages[name] / total)
             if step < start + length:
                 return name, step - start, length
             start += length
-        return last, step - start, self.steps - start
+        return last, step - start, self.float_steps - start
