@@ -7,7 +7,7 @@ from backend_support import CARD, exact_runner, frames, raw_graph
 from rgbt_seg_ros.errors import UserError
 from rgbt_seg_ros.models.finish import finish_model
 from rgbt_seg_ros.models.graph import metadata, set_metadata
-from rgbt_seg_ros.models.guard import GUARD_KEY, stored_guard
+from rgbt_seg_ros.models.guard import GUARD_KEY, Guard, stored_guard
 from rgbt_seg_ros.models.model import load_model, shipped_models
 from rgbt_seg_ros.models.portability import check_portable
 
@@ -69,3 +69,13 @@ def test_a_damaged_guard_gives_one_message(keep):
     set_metadata(graph, GUARD_KEY, metadata(graph)[GUARD_KEY][:keep])
     with pytest.raises(UserError, match="missing or damaged"):
         stored_guard(graph)
+
+
+def test_the_guard_lets_confidence_waver_only_near_ties():
+    labels = np.zeros((60, 80), np.uint8)
+    confidence = np.full_like(labels, 240)
+    confidence[:25] = 100
+    guard = Guard((labels, labels), labels, confidence)
+    near_ties, elsewhere = (np.where(confidence == each, 160, confidence) for each in (100, 240))
+    assert guard.fault(lambda *_: (labels, near_ties), "int8") is None
+    assert "confidence" in guard.fault(lambda *_: (labels, elsewhere), "int8")

@@ -34,7 +34,8 @@ class Guard:
         # Classes count equally, or "background everywhere" would pass on a mostly empty picture.
         classes = _classes(self.labels)
         agreement = np.mean([np.mean(labels[self._surer_half(each)] == each) for each in classes])
-        error = np.abs(confidence.astype(int) - self.confidence).mean()
+        surer = self.confidence >= np.median(self.confidence)
+        error = np.abs(confidence.astype(int) - self.confidence)[surer].mean()
         least_agreement, largest_error = _TOLERANCES[precision]
         if agreement < least_agreement:
             return f"{agreement:.1%} of its labels match the reference, under {least_agreement:.0%}"
