@@ -10,7 +10,8 @@ from rgbt_seg_ros import Segmenter
 from rgbt_seg_ros.datasets import Frame, open_dataset
 from rgbt_seg_ros.evaluation.metrics import ConfusionMatrix
 
-WIDE_ROWS = slice(60, 420)
+LOWEST_ROWS, MIDDLE_ROWS = slice(120, 480), slice(60, 420)
+"""Both are 16:9. The middle ones leave out 96% of the only bump, and so are another test set."""
 ACROSS_PRECISIONS = 1.0
 """The cards' scores are int8's, and other CPUs default to other precisions."""
 
@@ -19,8 +20,8 @@ def as_counts(frame):
     return replace(frame, aux=7000 + 6 * frame.aux.astype(np.uint16))
 
 
-def wide(frame):
-    return Frame(*(plane[WIDE_ROWS] for plane in (frame.rgb, frame.aux, frame.labels)))
+def wide(frame, rows):
+    return Frame(*(plane[rows] for plane in (frame.rgb, frame.aux, frame.labels)))
 
 
 def enlarged(frame):
@@ -58,10 +59,12 @@ def test_street_holds_up_on_other_cameras(real_data):
     assert miou(replace(frame, aux=None) for frame in frames.values()) >= 0.80 * both
     assert miou(replace(frame, rgb=None) for frame in frames.values()) >= 0.78 * both
     assert miou(map(as_counts, frames.values())) == pytest.approx(both, abs=1)
+    assert miou(enlarged(wide(frame, LOWEST_ROWS)) for frame in frames.values()) >= both - 3
     same_rows = ConfusionMatrix(segment.card.classes)
     for frame in frames.values():
-        same_rows.add(frame.labels[WIDE_ROWS], segment(frame.rgb, frame.aux).labels[WIDE_ROWS])
-    assert miou(enlarged(wide(frame)) for frame in frames.values()) >= same_rows.scores().miou - 3
+        same_rows.add(frame.labels[MIDDLE_ROWS], segment(frame.rgb, frame.aux).labels[MIDDLE_ROWS])
+    middle = miou(enlarged(wide(frame, MIDDLE_ROWS)) for frame in frames.values())
+    assert middle >= same_rows.scores().miou - 3
     original = read_test_frames(real_data / "street", "thermal_original")
     assert miou(original.values()) == pytest.approx(miou(map(frames.get, original)), abs=2)
 

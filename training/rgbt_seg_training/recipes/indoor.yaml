@@ -12,6 +12,7 @@ learning_rate: 0.002
 encoder_rate: 0.4
 weight_decay: 0.05
 average: 0.05
+int8_tuning: 0.03
 loss: {dice: 0.5, class_balance: 0.4}
 augment:
   zoom: [0.8, 1.4]

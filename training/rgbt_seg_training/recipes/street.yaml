@@ -5,10 +5,10 @@ modality: thermal
 input_size: [640, 480]
 crop_size: [320, 256]
 
-max_steps: 16000
+max_steps: 19000
 batch_size: 8
 learning_rate: 0.002
-encoder_rate: 0.4
+encoder_rate: 0.06
 weight_decay: 0.05
 average: 0.05
 loss: {dice: 1.0, class_balance: 0.4}
