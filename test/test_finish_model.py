@@ -78,4 +78,5 @@ def test_the_guard_lets_confidence_waver_only_near_ties():
     guard = Guard((labels, labels), labels, confidence)
     near_ties, elsewhere = (np.where(confidence == each, 160, confidence) for each in (100, 240))
     assert guard.fault(lambda *_: (labels, near_ties), "int8") is None
+    assert "confidence" in guard.fault(lambda *_: (labels, near_ties), "fp16")
     assert "confidence" in guard.fault(lambda *_: (labels, elsewhere), "int8")

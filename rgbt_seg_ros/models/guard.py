@@ -15,6 +15,8 @@ GUARD_KEY = "rgbt_seg.guard"
 
 _TOLERANCES = {"fp32": (0.99, 1.0), "fp16": (0.95, 3.0), "bf16": (0.9, 6.0), "int8": (0.6, 20.0)}
 """The least agreement of labels, and the largest mean error of confidence out of 255."""
+_COARSE = ("bf16", "int8")
+"""Their rounding alone moves confidence far near ties, so only its surer half is compared."""
 _GRID = (120, 160)
 """The input is stored as this many cells, and the outputs are sampled on half as many."""
 _CANDIDATES, _ENOUGH_CLASSES = 6, 4
@@ -34,8 +36,8 @@ class Guard:
         # Classes count equally, or "background everywhere" would pass on a mostly empty picture.
         classes = _classes(self.labels)
         agreement = np.mean([np.mean(labels[self._surer_half(each)] == each) for each in classes])
-        surer = self.confidence >= np.median(self.confidence)
-        error = np.abs(confidence.astype(int) - self.confidence)[surer].mean()
+        floor = np.median(self.confidence) if precision in _COARSE else 0
+        error = np.abs(confidence.astype(int) - self.confidence)[self.confidence >= floor].mean()
         least_agreement, largest_error = _TOLERANCES[precision]
         if agreement < least_agreement:
             return f"{agreement:.1%} of its labels match the reference, under {least_agreement:.0%}"
