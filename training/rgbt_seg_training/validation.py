@@ -60,8 +60,10 @@ class Validation(Callback):
             raise UserError(f"Training diverged by step {step}. Lower learning_rate.")
         if self.samples and learner.schedule.in_last_stage(step - 1):
             scores = self._score(trainer, learner)
-            learner.log_dict({"val/miou": scores.miou}, prog_bar=True)
-            learner.log_dict({f"iou/{k}": v for k, v in scores.iou.items() if v is not None})
+            learner.log("val/miou", scores.miou, prog_bar=True, logger=False)
+            # Straight to the board: Lightning would keep only every tenth step's.
+            by_class = {f"iou/{k}": v for k, v in scores.iou.items() if v is not None}
+            learner.logger.log_metrics({"val/miou": scores.miou} | by_class, step)
             if trainer.is_global_zero:
                 logger.info("Step %d: validation mIoU %.2f", step, scores.miou)
             if scores.miou > self.best_miou:
