@@ -42,7 +42,7 @@ class DriverDouble:
         self.failing = None
         """The name of a driver function that reports an error."""
         self.calls = Counter()
-        self.retained, self.held = 0, {}
+        self.retained, self.held, self.in_use = 0, {}, set()
         self._ids, self._thread = count(1 << 20, 1 << 20), threading.local()
 
     def __getattr__(self, name):
@@ -54,6 +54,8 @@ class DriverDouble:
             self.calls[name] += 1
             assert self.calls["cuInit"]
             if name == self.failing:
+                if name == "cuStreamEndCapture":  # It ends the capture even as it fails.
+                    self.get("stream", arguments[0]).captured = None
                 return (real_driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY, None)
             if not name.startswith(("cuInit", "cuDevice", "cuCtx")):
                 self.need_context()
@@ -116,6 +118,7 @@ class DriverDouble:
         return self._new("pinned", memory, memory.ctypes.data)
 
     def _cuMemAlloc(self, size):
+        assert size > 0
         return real_driver.CUdeviceptr(self._new("device", np.full(size, 0xCD, np.uint8)))
 
     def _cuMemFreeHost(self, address):
@@ -123,6 +126,7 @@ class DriverDouble:
         self._free("pinned", address)
 
     def _cuMemFree(self, address):
+        assert int(address) not in self.in_use, "freed the memory of a live context"
         self._free("device", address)
 
     def _cuMemcpyHtoDAsync(self, device, host, size, stream):
@@ -176,13 +180,17 @@ class GpuDouble:
         self.miscompiled = set()
         """The precisions whose engines give one class everywhere."""
         self.built = []
+        self.unbuildable = set()
+        self.capturable = True
+        self.compilations = 0
+        """How often TensorRT-RTX found no kernels in its runtime cache."""
         self.during_build = lambda config: True
         self.contexts = weakref.WeakSet()
         for name in ("tensorrt", "tensorrt_rtx"):
             module = _tensorrt(self, version) if version.split()[0] == name else None
             monkeypatch.setitem(sys.modules, name, module)
         monkeypatch.setitem(sys.modules, "cuda.bindings.driver", self.driver)
-        for user in ("backends", "backends.tensorrt.prebuild"):
+        for user in ("backends", "backends.tensorrt.prebuild", "backends.tensorrt.cuda"):
             monkeypatch.setattr(f"rgbt_seg_ros.{user}.gpu_present", lambda: self.present)
 
     def holds_nothing(self):
@@ -223,10 +231,22 @@ class _Parser:
 
 
 class _Context:
-    def __init__(self, gpu, engine):
-        self._driver, self._engine = gpu.driver, engine
-        self._addresses, self._warm = {}, False
+    def __init__(self, gpu, engine, config):
+        self._gpu, self._driver, self._engine = gpu, gpu.driver, engine
+        self._addresses, self._warm, self._memory = {}, False, None
+        self._user_managed = bool(config) and config.strategy.name == "USER_MANAGED"
+        self._cache = config and config.cache
         gpu.contexts.add(self)
+
+    def __del__(self):
+        self._driver.in_use.discard(self._memory)
+
+    def set_device_memory(self, memory, size):
+        assert self._user_managed, "Context not created with user managed device memory"
+        assert type(memory) is int and memory % 256 == 0
+        assert self._driver.get("device", memory).size >= size >= self._engine.device_memory_size_v2
+        self._memory = memory
+        self._driver.in_use.add(memory)
 
     def set_tensor_address(self, name, address):
         assert type(address) is int
@@ -239,6 +259,10 @@ class _Context:
         driver.need_context()
         driver.calls["execute_async_v3"] += 1
         assert type(stream) is int and len(set(addresses.values())) == 4
+        assert self._memory or not self._user_managed, "setDeviceMemoryV2 should be called first"
+        assert not self._cache or self._cache(), "the runtime cache was freed"
+        if driver.get("stream", stream).captured is not None and not self._gpu.capturable:
+            return False
         assert self._warm or driver.get("stream", stream).captured is None, "captured a first run"
         self._warm = True
 
@@ -254,6 +278,36 @@ class _Context:
 
         driver.enqueue(stream, work)
         return True
+
+
+class _RuntimeCache:
+    def __init__(self, driver):
+        self._driver, self.filled = driver, False
+
+    def deserialize(self, blob):
+        self._driver.need_context()
+        assert blob
+        self.filled = blob == self._driver.name.encode()
+        return self.filled
+
+    def serialize(self):
+        self._driver.need_context()
+        return memoryview(self._driver.name.encode() * self.filled)
+
+
+class _RuntimeConfig:
+    def __init__(self, driver, strategy):
+        self._driver, self.strategy, self.cache = driver, strategy, None
+
+    def create_runtime_cache(self):
+        return _RuntimeCache(self._driver)
+
+    def set_runtime_cache(self, cache):
+        self.cache = weakref.ref(cache)
+        return True
+
+    def set_execution_context_allocation_strategy(self, strategy):
+        self.strategy = strategy
 
 
 def _precision_of(graph):
@@ -274,6 +328,7 @@ def _tensorrt(gpu, version):
         trt.IProgressMonitor = type("IProgressMonitor", (), {})
     if rtx:
         trt.ComputeCapability = IntEnum("ComputeCapability", "CURRENT")
+        trt.ExecutionContextAllocationStrategy = IntEnum("Strategy", "STATIC USER_MANAGED")
 
     class Config:
         __slots__ = (
@@ -292,7 +347,7 @@ def _tensorrt(gpu, version):
             self.flags.discard(flag.name)
 
         def set_compute_capability(self, capability, index):
-            return gpu.present and index < self.num_compute_capabilities
+            return gpu.present and (index, self.num_compute_capabilities) == (0, 1)
 
     class Builder:
         def __init__(self, logger):
@@ -311,20 +366,24 @@ def _tensorrt(gpu, version):
             if "STRONGLY_TYPED" in network.flags:
                 assert not config.flags & {"FP16", "INT8"} and " 10.3" not in version
                 assert not any(layer.precision for layer in network.layers)
+                kinds = set(tensor_types(network.graph).values())
+                assert precision == "fp32" or TensorProto.FLOAT16 in kinds, "the rest is fp32"
             else:
                 assert network.flags == {"EXPLICIT_BATCH"}
+                assert network.graph.opset_import[0].version == 17, "8.6 reads no later opset"
                 assert precision == "fp32" or precision.upper() in config.flags
                 for layer in network.layers:
                     if "FP16" in config.flags and layer.type == LayerType.MATRIX_MULTIPLY:
                         assert "PREFER_PRECISION_CONSTRAINTS" in config.flags
                         assert layer.precision == layer.output_type == trt.float32
-            if not gpu.during_build(config):
+            if precision in gpu.unbuildable or not gpu.during_build(config):
                 return self._logger.log(trt.ILogger.Severity.ERROR, "out of workspace")
             gpu.built.append(precision)
             return memoryview(header + network.graph.SerializeToString())
 
     class Engine:
-        def __init__(self, graph):
+        def __init__(self, graph, logger):
+            self.logger = logger
             self.shapes = {v.name: shape_of(v) for v in (*graph.graph.input, *graph.graph.output)}
             self.run = exact_runner(graph)
             self.miscompiled = _precision_of(graph) in gpu.miscompiled
@@ -332,8 +391,22 @@ def _tensorrt(gpu, version):
         def get_tensor_shape(self, name):
             return self.shapes[name]
 
-        def create_execution_context(self):
-            return _Context(gpu, self)
+        device_memory_size_v2 = 4096
+
+        def create_runtime_config(self):
+            assert rtx
+            return _RuntimeConfig(gpu.driver, trt.ExecutionContextAllocationStrategy.STATIC)
+
+        def create_execution_context(self, config=None):
+            gpu.driver.need_context()
+            if rtx and (not config or config.strategy.name != "USER_MANAGED"):
+                refusal = "kREQUIRE_USER_ALLOCATION requires kUSER_MANAGED"
+                return self.logger.log(trt.ILogger.Severity.ERROR, refusal)
+            if rtx and not (config.cache and config.cache().filled):
+                gpu.compilations += 1
+                if config.cache:
+                    config.cache().filled = True
+            return _Context(gpu, self, config)
 
     class Runtime:
         def __init__(self, logger):
@@ -343,7 +416,7 @@ def _tensorrt(gpu, version):
             gpu.driver.need_context()
             if not plan.startswith(header):
                 return self._logger.log(trt.ILogger.Severity.ERROR, "version tag does not match")
-            return Engine(onnx.load_model_from_string(plan[len(header) :]))
+            return Engine(onnx.load_model_from_string(plan[len(header) :]), self._logger)
 
     trt.Builder, trt.Runtime = Builder, Runtime
     return trt

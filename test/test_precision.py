@@ -15,7 +15,7 @@ from rgbt_seg_ros.evaluation.metrics import ConfusionMatrix
 from rgbt_seg_ros.models.finish import finish_model
 from rgbt_seg_ros.models.graph import copy_of, set_metadata
 from rgbt_seg_ros.models.guard import stored_guard
-from rgbt_seg_ros.models.half import LARGE_KEY
+from rgbt_seg_ros.models.half import LARGE_KEY, to_fp16
 from rgbt_seg_ros.models.model import load_model
 from rgbt_seg_ros.models.precision import with_precision
 from rgbt_seg_ros.models.quantise import _mean_response, _round_kernel
@@ -26,14 +26,16 @@ LARGE_PRODUCT = "large = Mul(features, huge) root = Sqrt(large) middle = Div(roo
 
 
 @pytest.mark.parametrize("middle", [POOLED_SUM, LARGE_PRODUCT], ids=["sum", "product"])
-def test_what_would_overflow_fp16_stays_in_fp32(middle, monkeypatch):
+def test_what_would_overflow_fp16_stays_in_fp32(middle):
     graph = finish_model(raw_graph(middle), CARD, frames())
     guard = stored_guard(graph)
     assert guard.fault(exact_runner(with_precision(graph, "fp16")), "fp16") is None
 
+    int8 = with_precision(graph, "int8", "strongly typed")
+    assert guard.fault(exact_runner(int8), "int8") is None
+
     casts = {node.name for node in graph.graph.node if node.op_type == "Cast"}
-    monkeypatch.setattr("rgbt_seg_ros.models.half.fp32_nodes", lambda graph: casts)
-    assert guard.fault(exact_runner(with_precision(graph, "fp16")), "fp16")
+    assert guard.fault(exact_runner(to_fp16(graph, casts)), "fp16")
 
 
 def test_a_sum_stays_in_fp32_although_no_frame_made_it_large():
@@ -51,7 +53,7 @@ def test_a_conversion_is_valid_onnx_and_leaves_the_original_alone(precision):
 
 
 def test_tensorrts_int8_has_zero_points_of_0_and_float_scales_and_biases():
-    graph = with_precision(finish_model(raw_graph(), CARD, frames()), "int8", tensorrt=True).graph
+    graph = with_precision(finish_model(raw_graph(), CARD, frames()), "int8", "weakly typed").graph
     weights = {each.name: numpy_helper.to_array(each) for each in graph.initializer}
     steps = [node.input[1:] for node in graph.node if node.op_type == "QuantizeLinear"]
     assert len(steps) == 4
@@ -83,7 +85,7 @@ def test_int8_without_scales_says_how_to_get_them():
 def test_rounding_errors_cancel_and_the_bias_takes_the_rest(seed, groups, side):
     rng = np.random.default_rng(seed)
     kernel, means = rng.normal(size=(12, 6 // groups, side, side)), rng.normal(size=6)
-    levels, scales = _round_kernel(kernel)
+    levels, scales = _round_kernel(kernel, 1e-9)
     error = kernel / scales - levels
     assert np.abs(error).max() < 1 and np.abs(error.sum((2, 3))).max() < 0.501
     image = torch.tensor(means).view(1, 6, 1, 1).expand(1, 6, side, side)
@@ -97,7 +99,7 @@ def test_fp16_and_int8_keep_the_score_on_real_frames(real_data):
     forms = {
         "fp32": graph,
         "fp16": with_precision(graph, "fp16"),
-        "int8": with_precision(graph, "int8", tensorrt=True),
+        "int8": with_precision(graph, "int8", "strongly typed"),
         "int8 for CPUs": with_precision(graph, "int8"),
     }
     runs = {

@@ -11,18 +11,21 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
+import onnx
 import pytest
 
 from backend_support import CARD, frames, write_model
 from rgbt_seg_ros import Segmenter
 from rgbt_seg_ros.backends import open_backend
 from rgbt_seg_ros.errors import UserError
+from rgbt_seg_ros.models.card import INT8_LOSS
 from rgbt_seg_ros.models.engine_file import read_engine, write_engine
 from rgbt_seg_ros.models.model import load_model
 from tensorrt_double import VERSIONS, GpuDouble
 
 FRAME = frames(1)[0]
 RTX = "tensorrt_rtx 1.7.1.116"
+CAPTURE_CALLS = ("cuStreamBeginCapture", "cuStreamEndCapture", "cuGraphInstantiate")
 
 
 @pytest.fixture(scope="module")
@@ -100,12 +103,52 @@ def test_a_forgotten_segmenter_frees_the_gpu(gpu, model):
 def test_any_cuda_failure_names_its_call_and_leaks_nothing(gpu, model):
     works(model)
     starting = [n for n in gpu.driver.calls if not any(w in n for w in ("Free", "Destroy", "Rel"))]
-    starting.remove("execute_async_v3")
-    assert len(starting) > 12
+    starting = sorted(set(starting) - {"execute_async_v3", *CAPTURE_CALLS})
+    assert len(starting) > 10
     for gpu.driver.failing in starting:
         with pytest.raises(UserError, match=f"{gpu.driver.failing} failed with CUDA_ERROR_OUT_OF"):
             open_backend(model, "tensorrt")
         assert gpu.holds_nothing(), gpu.driver.failing
+
+
+@pytest.mark.parametrize("failing", [*CAPTURE_CALLS, "the engine"])
+def test_it_runs_without_a_cuda_graph_if_capture_fails(gpu, model, log, failing):
+    gpu.driver.failing, gpu.capturable = failing, failing != "the engine"
+    works(model)
+    assert "without a CUDA graph" in log.text and not gpu.driver.calls["cuGraphLaunch"]
+    assert gpu.holds_nothing()
+
+
+def test_rtx_compiles_its_kernels_once_and_again_if_they_are_damaged(monkeypatch, model, cache):
+    gpu = GpuDouble(monkeypatch, RTX)
+    works(model), works(model)
+    assert gpu.compilations == 1
+    (kernels,) = cache.glob("*.engine.kernels")
+    kernels.write_bytes(kernels.read_bytes()[:-3])
+    works(model), works(model)
+    assert gpu.compilations == 2 and gpu.built == ["fp16"]
+
+
+def test_a_precision_that_auto_chose_and_that_does_not_build_gives_way(gpu, model):
+    gpu.unbuildable = {"fp16"}
+    with pytest.raises(UserError, match="could not build the model in fp16"):
+        open_backend(model, "tensorrt", "fp16")
+    backend = works(model)
+    assert backend.precision == "fp32" and "did not build" in backend.warning
+    gpu.unbuildable = set()
+    assert works(model).precision == "fp16"
+
+
+def test_openvino_takes_the_next_precision_if_one_does_not_compile(model, monkeypatch, log):
+    def broken_int8(graph, precision):
+        return graph if precision == "fp32" else onnx.ModelProto()
+
+    monkeypatch.setattr("rgbt_seg_ros.backends.openvino.with_precision", broken_int8)
+    monkeypatch.setattr("rgbt_seg_ros.backends.openvino.runs_int8_well", lambda: True)
+    cheap = replace(model, card=replace(model.card, scores={INT8_LOSS: 0}))
+    assert works(cheap, "openvino").precision != "int8" and "cannot compile int8" in log.text
+    with pytest.raises(UserError, match="cannot compile int8"):
+        open_backend(cheap, "openvino", "int8")
 
 
 def test_a_fault_while_running_is_raised_and_closing_still_works(gpu, model, log):
@@ -201,7 +244,7 @@ def test_wrong_fp16_is_rebuilt_in_fp32_and_every_start_says_so(gpu, model, log):
     gpu.miscompiled = {"fp16"}
     for _ in range(2):
         backend = works(model)
-        assert backend.precision == "fp32" and "fp16 engine did not reproduce" in backend.warning
+        assert backend.precision == "fp32" and "did not reproduce" in backend.warning
     assert gpu.built == ["fp16", "fp32"] and "Rebuilding in fp32" in log.text
     assert gpu.holds_nothing()
 

@@ -62,7 +62,7 @@ def test_a_shipped_model_builds_and_its_graphs_pass_the_guard(name, cli, tmp_pat
     graph = load_model(out).graph()
     # int8 may reorder the near ties among indoor's 40 classes, and the guard then turns to fp16.
     for precision in ("fp16", "int8") if name == "street" else ("fp16",):
-        run = exact_runner(with_precision(graph, precision, tensorrt=True))
+        run = exact_runner(with_precision(graph, precision, "strongly typed"))
         assert stored_guard(graph).fault(run, precision) is None
 
 
@@ -120,5 +120,5 @@ def test_the_parsers_reason_is_passed_on(tiny):
 
 @pytest.mark.skipif(gpu_present(), reason="there is a GPU")
 def test_asking_for_tensorrt_with_no_gpu_stops_with_the_cause(tiny):
-    with pytest.raises(UserError, match=r"No NVIDIA driver|cuInit"):
+    with pytest.raises(UserError, match="no GPU; use backend:=auto"):
         Segmenter(tiny, "tensorrt")

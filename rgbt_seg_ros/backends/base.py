@@ -1,8 +1,22 @@
 """The one interface that every inference back end has."""
 
+import logging
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import TypeVar
 
 import numpy as np
+
+from ..errors import UserError
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+
+class CompileError(UserError):
+    """The model does not compile in one precision. Another may do."""
 
 
 class Backend(ABC):
@@ -23,3 +37,13 @@ class Backend(ABC):
     @abstractmethod
     def close(self) -> None:
         """Free everything. May be called twice."""
+
+
+def first_that_compiles(precisions: Sequence[str], compile_in: Callable[[str], T]) -> T:
+    """Each precision that fails gives way to the next. The last one's error is raised."""
+    for precision, following in pairwise(precisions):
+        try:
+            return compile_in(precision)
+        except CompileError as error:
+            log.warning("%s Trying %s.", error, following)
+    return compile_in(precisions[-1])

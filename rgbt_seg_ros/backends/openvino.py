@@ -1,6 +1,5 @@
 """OpenVINO on the CPU."""
 
-import logging
 import sys
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,11 +13,9 @@ from ..models.graph import OUTPUTS, graph_inputs
 from ..models.guard import stored_guard
 from ..models.model import Model
 from ..models.precision import with_precision
-from .base import Backend
+from .base import Backend, CompileError, first_that_compiles
 
 _MOST_INT8_LOSS = 0.5
-
-log = logging.getLogger(__name__)
 
 
 def import_openvino() -> Any:
@@ -54,7 +51,8 @@ class OpenVinoBackend(Backend):
         candidates = [name for name, usable in offered.items() if usable] + ["fp32"]
         if precision != "auto":
             candidates = [precision]
-        for candidate in candidates:
+
+        def compile_in(candidate: str) -> None:
             settings = {
                 "PERFORMANCE_HINT": "LATENCY",
                 "INFERENCE_PRECISION_HINT": "bf16" if has_bf16 and candidate != "fp32" else "f32",
@@ -63,16 +61,18 @@ class OpenVinoBackend(Backend):
                 "ENABLE_CPU_PINNING": False,
             }
             derived = with_precision(graph, "int8" if candidate == "int8" else "fp32")
-            compiled = core.compile_model(
-                core.read_model(derived.SerializeToString()), "CPU", settings
-            )
-            self._request, self.precision = compiled.create_infer_request(), candidate
-            if candidate == candidates[-1]:
-                break
-            fault = stored_guard(graph).fault(self.run, candidate)
-            if not fault:
-                break
-            log.info("This model will not run in %s: %s.", candidate, fault)
+            try:
+                source = core.read_model(derived.SerializeToString())
+                self._request = core.compile_model(source, "CPU", settings).create_infer_request()
+            except RuntimeError as error:
+                raise CompileError(f"OpenVINO cannot compile {candidate}: {error}") from error
+            self.precision = candidate
+            if candidate != candidates[-1] and (
+                fault := stored_guard(graph).fault(self.run, candidate)
+            ):
+                raise CompileError(f"This model will not run in {candidate}: {fault}.")
+
+        first_that_compiles(candidates, compile_in)
 
     def run(self, rgb: np.ndarray, aux: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         outputs = self._request.infer(graph_inputs(rgb, aux), share_outputs=True)

@@ -58,9 +58,23 @@ def _beyond_fp16(weights: TensorProto) -> bool:
     return is_float and bool(peak > _SAFE_PEAK or 0 < peak < np.finfo(np.float16).tiny)
 
 
-def to_fp16(graph: onnx.ModelProto) -> onnx.ModelProto:
-    """Every node gets operands of one type, as strongly typed TensorRT demands."""
-    kept, types, graph = fp32_nodes(graph), tensor_types(graph), copy_of(graph)
+def _with_their_quantisers(graph: onnx.ModelProto, kept: set[str]) -> set[str]:
+    """Rounding to int8 is done in the type of the nodes that read its result."""
+    kept, read = set(kept), set()
+    for node in reversed(graph.graph.node):
+        rounds = node.op_type in ("QuantizeLinear", "DequantizeLinear")
+        if node.name in kept or (rounds and node.output[0] in read):
+            kept.add(node.name)
+            read.update(node.input)
+    return kept
+
+
+def to_fp16(graph: onnx.ModelProto, kept: set[str]) -> onnx.ModelProto:
+    """All but the nodes named in `kept`.
+
+    Every node gets operands of one type, as strongly typed TensorRT demands.
+    """
+    kept, types, graph = _with_their_quantisers(graph, kept), tensor_types(graph), copy_of(graph)
     weights = {each.name: each for each in graph.graph.initializer}
     nodes: list[onnx.NodeProto] = []
     converted: dict[str, str] = {}

@@ -10,6 +10,8 @@ from .ranges import Range, has_ranges, stored_ranges
 
 KERNEL_STEPS, ACTIVATION_STEPS = 127, 255
 """On each side of zero; over the whole range."""
+_FINEST_FP16_STEP = 2.0**-16
+"""Below this, fp16 holds a scale too coarsely, and then as zero."""
 
 Steps = tuple[np.ndarray, np.ndarray]
 """The scale and the zero point."""
@@ -44,7 +46,7 @@ def to_int8(graph: onnx.ModelProto, tensorrt: bool) -> onnx.ModelProto:
         source = node.input[0]
         if node.op_type == "Conv" and source in rounded and weights.keys() >= set(node.input[1:]):
             kernel, *bias = (weights[name] for name in node.input[1:])
-            levels, scales = _round_kernel(kernel)
+            levels, scales = _round_kernel(kernel, _FINEST_FP16_STEP if tensorrt else 1e-9)
             coarse = levels * scales
             # Rounding shifts each output's mean by a known amount, which the bias takes back.
             shift = _mean_response(kernel - coarse, ranges[source].means)
@@ -68,19 +70,20 @@ def to_int8(graph: onnx.ModelProto, tensorrt: bool) -> onnx.ModelProto:
 def _activation_steps(seen: Range, symmetric: bool) -> Steps:
     low, high = min(seen.low, 0), max(seen.high, 1e-6)
     if symmetric:
-        return np.array(max(-low, high) / 127, np.float32), np.array(0, np.int8)
+        step = max(-low / 127, high / 127, _FINEST_FP16_STEP)
+        return np.array(step, np.float32), np.array(0, np.int8)
     scale = (high - low) / ACTIVATION_STEPS
     return np.array(scale, np.float32), np.array(round(-low / scale), np.uint8)
 
 
-def _round_kernel(kernel: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _round_kernel(kernel: np.ndarray, finest_step: float) -> tuple[np.ndarray, np.ndarray]:
     """Whole levels, and a scale for each output channel.
 
     Neighbouring pixels are alike, so errors within one filter add up. The closest calls are
     rounded the other way until they cancel.
     """
     peaks = np.abs(kernel).max(tuple(range(1, kernel.ndim)), keepdims=True)
-    scales = np.maximum(peaks / KERNEL_STEPS, np.float32(1e-9))
+    scales = np.maximum(peaks / KERNEL_STEPS, np.float32(finest_step))
     exact = (kernel / scales).reshape(*kernel.shape[:2], -1)
     levels = exact.round()
     excess = (exact - levels).sum(2, keepdims=True).round()

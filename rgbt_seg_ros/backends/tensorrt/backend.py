@@ -1,6 +1,7 @@
 """The back end: the engine that it was given, else a cached one, else a new one."""
 
 import logging
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +9,9 @@ import numpy as np
 from ...models.engine_file import Engine, is_engine_file, read_engine
 from ...models.graph import Pair
 from ...models.model import Model
-from ..base import Backend
-from .cache import CacheEntry
-from .checked import Workbench, check_precision
+from ..base import Backend, first_that_compiles
+from .cache import CacheEntry, read_kernels, write_kernels
+from .checked import EngineFactory, check_precision, safer_precisions
 from .cuda import GpuError
 from .runner import Runner
 
@@ -23,26 +24,19 @@ class TensorRtBackend(Backend):
     def __init__(self, model: Model, precision: str = "auto", threads: int | None = None) -> None:
         """`threads` is for the CPU back ends, and changes nothing here."""
         given = read_engine(model.path) if is_engine_file(model.path) else None
+        candidates = [precision]
         if precision == "auto":
-            precision = given.precision if given else "fp16"
-        check_precision(precision)
-        graph = model.graph()
-        bench, runner = Workbench(graph), None
-        if given and given.precision == precision:
-            runner = _reuse(bench, given, model.path)
-        if not runner:
-            entry = CacheEntry(graph, precision, bench.library.name, bench.gpu)
-            with entry.lock():
-                cached = entry.read()
-                runner = _reuse(bench, cached, entry.path) if cached else None
-                if not runner:
-                    runner = bench.build(precision)
-                    entry.write(runner.engine)
-        self._runner, self.precision = runner, runner.engine.precision
-        if self.precision != precision:
+            candidates = safer_precisions(given.precision if given else "fp16")
+        check_precision(candidates[0])
+        factory, runner = EngineFactory(model.graph()), None
+        if given and given.precision == candidates[0]:
+            runner = _reuse(factory, given, model.path)
+        self._runner = runner or first_that_compiles(candidates, partial(_cached_or_built, factory))
+        self.precision = self._runner.engine.precision
+        if self.precision != candidates[0]:
             self.warning = (
-                f"TensorRT runs in {self.precision}, which is slower: "
-                f"the {precision} engine did not reproduce the model's reference outputs."
+                f"TensorRT runs in {self.precision}, which is slower: the {candidates[0]} engine "
+                "did not build, or did not reproduce the model's reference outputs."
             )
 
     def run(self, rgb: np.ndarray, aux: np.ndarray) -> Pair:
@@ -52,9 +46,26 @@ class TensorRtBackend(Backend):
         self._runner.close()
 
 
-def _reuse(bench: Workbench, engine: Engine, source: Path) -> Runner | None:
+def _cached_or_built(factory: EngineFactory, precision: str) -> Runner:
+    entry = CacheEntry(factory.graph, precision, factory.library.name, factory.gpu)
+    with entry.lock():
+        cached = entry.read()
+        runner = _reuse(factory, cached, entry.path) if cached else None
+        if not runner:
+            runner = factory.build(precision)
+            entry.write(runner.engine)
+            if runner.kernels:
+                write_kernels(entry.path, runner.kernels)
+    return runner
+
+
+def _reuse(factory: EngineFactory, engine: Engine, source: Path) -> Runner | None:
+    kernels = read_kernels(source)
     try:
-        return bench.start(engine)
+        runner = factory.start(engine, kernels)
     except GpuError as error:
         log.warning("The engine in %s cannot be used, so one is built here. %s", source, error)
         return None
+    if runner.kernels and runner.kernels != kernels:
+        write_kernels(source, runner.kernels)
+    return runner

@@ -9,7 +9,8 @@ import onnx
 
 from ...models.engine_file import Engine
 from ...models.half import fp32_nodes
-from ...models.precision import with_precision
+from ...models.precision import Target, with_precision
+from ..base import CompileError
 from .cuda import GpuError
 from .library import Library
 
@@ -18,10 +19,15 @@ log = logging.getLogger(__name__)
 REPORT_EVERY_S = 10.0
 
 
+class BuildError(GpuError, CompileError):
+    """TensorRT could not parse or build the model in one precision."""
+
+
 def build_engine(
     library: Library, graph: onnx.ModelProto, precision: str, gpu: str | None
 ) -> Engine:
-    source = with_precision(graph, precision, tensorrt=True).SerializeToString()
+    target: Target = "strongly typed" if library.strongly_typed else "weakly typed"
+    source = with_precision(graph, precision, target).SerializeToString()
     log.info("Building an engine in %s with %s. This can take minutes.", precision, library.name)
     try:
         builder = library.trt.Builder(library.logger)
@@ -31,12 +37,12 @@ def build_engine(
     parser = library.trt.OnnxParser(network, library.logger)
     if not parser.parse(source):
         causes = "; ".join(parser.get_error(index).desc() for index in range(parser.num_errors))
-        raise GpuError(f"{library.name} could not read the model in {precision}: {causes}")
+        raise BuildError(f"{library.name} could not read the model in {precision}: {causes}")
     config = builder.create_builder_config()
     library.configure(config, network, precision, fp32_nodes(graph), has_gpu=gpu is not None)
     plan = _build_with_progress(library, builder, network, config)
     if plan is None:
-        raise library.failure(f"build the model in {precision}")
+        raise BuildError(str(library.failure(f"build the model in {precision}")))
     return Engine(bytes(plan), precision, library.name, gpu)
 
 

@@ -1,9 +1,11 @@
 """Engines kept between starts. The cache only saves time, so no fault in it stops anything."""
 
 import fcntl
+import gzip
 import hashlib
 import logging
 import os
+import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -11,6 +13,7 @@ from pathlib import Path
 import onnx
 
 from ...errors import UserError
+from ...files import atomic_path
 from ...models.engine_file import Engine, read_engine, write_engine
 
 log = logging.getLogger(__name__)
@@ -56,3 +59,27 @@ class CacheEntry:
                     log.info("Waiting for another process that is preparing the same engine.")
                     fcntl.flock(file, fcntl.LOCK_EX)
             yield
+
+
+def read_kernels(engine: Path) -> bytes | None:
+    """TensorRT-RTX's runtime cache for the engine in that file. gzip's checksum reveals damage."""
+    try:
+        return gzip.decompress(_kernel_file(engine).read_bytes())
+    except (OSError, EOFError, zlib.error):
+        return None
+
+
+def write_kernels(engine: Path, kernels: bytes) -> None:
+    try:
+        with atomic_path(_kernel_file(engine)) as draft:
+            draft.write_bytes(gzip.compress(kernels, 1))
+    except OSError as error:
+        log.warning(
+            "Cannot write %s (%s), so each start will compile the engine's kernels.",
+            _kernel_file(engine),
+            error.strerror,
+        )
+
+
+def _kernel_file(engine: Path) -> Path:
+    return engine.with_name(f"{engine.name}.kernels")

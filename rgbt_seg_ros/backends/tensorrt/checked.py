@@ -15,7 +15,7 @@ from .runner import Runner
 
 log = logging.getLogger(__name__)
 
-_SAFER = {"int8": "fp16", "fp16": "fp32", "fp32": None}
+_FASTEST_FIRST = ["int8", "fp16", "fp32"]
 
 
 class WrongResults(GpuError):
@@ -23,19 +23,25 @@ class WrongResults(GpuError):
 
 
 def check_precision(precision: str) -> None:
-    if precision not in _SAFER:
+    if precision not in _FASTEST_FIRST:
         raise UserError(f"TensorRT cannot run '{precision}'. Use fp16, fp32 or int8.")
 
 
-class Workbench:
-    """One model, the GPU and the installed TensorRT."""
+def safer_precisions(precision: str) -> list[str]:
+    """That one, then those to fall back on."""
+    check_precision(precision)
+    return _FASTEST_FIRST[_FASTEST_FIRST.index(precision) :]
+
+
+class EngineFactory:
+    """Builds and starts one model's engines on this GPU, with the installed TensorRT."""
 
     def __init__(self, graph: onnx.ModelProto) -> None:
-        self._graph, self._guard = graph, stored_guard(graph)
+        self.graph, self._guard = graph, stored_guard(graph)
         self._cuda, self.library = Cuda(), load_library()
         self.gpu = self._cuda.gpu_name()
 
-    def start(self, engine: Engine) -> Runner:
+    def start(self, engine: Engine, kernels: bytes | None = None) -> Runner:
         """Raises a `GpuError` unless the engine is for this machine and passes the guard."""
         if engine.tensorrt != self.library.name or engine.gpu not in (None, self.gpu):
             raise GpuError(
@@ -43,7 +49,7 @@ class Workbench:
                 f"and this is {self.library.name} on {self.gpu}."
             )
         with ExitStack() as unless_sound:
-            runner = Runner(self.library, self._cuda, engine)
+            runner = Runner(self.library, self._cuda, engine, kernels)
             unless_sound.callback(runner.close)
             if fault := self._guard.fault(runner.run, engine.precision):
                 raise WrongResults(f"The {engine.precision} engine gives wrong results: {fault}.")
@@ -53,10 +59,10 @@ class Workbench:
     def build(self, precision: str) -> Runner:
         """In `precision` if that passes the guard, else in the next safer one that does."""
         try:
-            return self.start(build_engine(self.library, self._graph, precision, self.gpu))
+            return self.start(build_engine(self.library, self.graph, precision, self.gpu))
         # Other failures, such as a full GPU, may pass: they must not cache a slow engine for good.
         except WrongResults as error:
-            if not (safer := _SAFER[precision]):
+            if not (safer := safer_precisions(precision)[1:]):
                 raise
-            log.warning("%s Rebuilding in %s.", error, safer)
-        return self.build(safer)
+            log.warning("%s Rebuilding in %s.", error, safer[0])
+        return self.build(safer[0])

@@ -31,6 +31,8 @@ class Cuda:
     """The first visible GPU. Calling this runs a driver function and returns its result."""
 
     def __init__(self) -> None:
+        if not gpu_present():
+            raise GpuError("TensorRT cannot run: there is no GPU; use backend:=auto.")
         try:
             self.driver = import_module("cuda.bindings.driver")
         except ImportError as error:

@@ -28,7 +28,7 @@ class Library:
         version = tuple(int(part) for part in trt.__version__.split(".")[:2])
         if not self._rtx and version < _OLDEST:
             raise GpuError(f"{self.name} is too old: TensorRT 8.6 or later is needed.")
-        self._strongly_typed = self._rtx or version >= _STRONGLY_TYPED_FROM
+        self.strongly_typed = self._rtx or version >= _STRONGLY_TYPED_FROM
         self._errors: deque[str] = deque(maxlen=3)
         self.logger = _logger(trt, self._errors.append)
 
@@ -40,7 +40,7 @@ class Library:
 
     def create_network(self, builder: Any) -> Any:
         # The bit behind each name differs between versions.
-        name = "STRONGLY_TYPED" if self._strongly_typed else "EXPLICIT_BATCH"
+        name = "STRONGLY_TYPED" if self.strongly_typed else "EXPLICIT_BATCH"
         return builder.create_network(
             1 << int(getattr(self.trt.NetworkDefinitionCreationFlag, name))
         )
@@ -58,7 +58,7 @@ class Library:
                 config.num_compute_capabilities = 1
                 if not config.set_compute_capability(trt.ComputeCapability.CURRENT, 0):
                     raise self.failure("target this GPU")
-        if self._strongly_typed or precision == "fp32":
+        if self.strongly_typed or precision == "fp32":
             return
         # A weakly typed builder ignores the graph's types, and picks fp16 wherever it is faster.
         for flag in (*_WEAK_FLAGS[precision], "PREFER_PRECISION_CONSTRAINTS"):
@@ -68,6 +68,35 @@ class Library:
             if pinned and layer.get_output(0).dtype == trt.float32:
                 layer.precision = trt.float32
                 layer.set_output_type(0, trt.float32)
+
+    def create_context(
+        self, owned: list[Any], allocate: Callable[[int], Any], kernels: bytes | None
+    ) -> Any:
+        """Appends a context for the engine `owned[-1]`, after all that must outlive the context.
+
+        TensorRT-RTX compiles kernels as it does so, unless `kernels` holds them. Gives its cache
+        of kernels, and None on other versions.
+        """
+        engine, kernel_cache = owned[-1], None
+        if self._rtx:
+            config = engine.create_runtime_config()
+            kernel_cache = config.create_runtime_cache()
+            owned += [kernel_cache, config]
+            if kernels and not kernel_cache.deserialize(kernels):
+                self._errors.clear()  # They are another driver's, and are compiled again.
+            if not config.set_runtime_cache(kernel_cache):
+                raise self.failure("cache its kernels")
+            # REQUIRE_USER_ALLOCATION allows no other strategy.
+            strategy = self.trt.ExecutionContextAllocationStrategy.USER_MANAGED
+            config.set_execution_context_allocation_strategy(strategy)
+            owned.append(engine.create_execution_context(config))
+        else:
+            owned.append(engine.create_execution_context())
+        if owned[-1] is None:
+            raise self.failure("prepare the engine to run")
+        if self._rtx and (size := engine.device_memory_size_v2):
+            owned[-1].set_device_memory(int(allocate(size)), size)
+        return kernel_cache
 
     def watch(self, config: Any, on_step: Callable[[str], bool]) -> Any:
         """Report each step of a build, which stops on False. Keep the result until it ends."""

@@ -9,7 +9,7 @@ import onnx
 from ...models.engine_file import write_engine
 from ...models.guard import stored_guard
 from .build import build_engine
-from .checked import Workbench, check_precision
+from .checked import EngineFactory, check_precision
 from .cuda import gpu_present
 from .library import load_library
 
@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 def write_engine_file(graph: onnx.ModelProto, precision: str, out: Path) -> None:
     check_precision(precision)
     if gpu_present():
-        with closing(Workbench(graph).build(precision)) as runner:
+        with closing(EngineFactory(graph).build(precision)) as runner:
             engine, outcome = runner.engine, f"It passed the guard on {runner.engine.gpu}."
     else:
         stored_guard(graph)  # Fail now, and not on the vehicle, if there is nothing to check with.
