@@ -32,8 +32,11 @@ lock:
 	uv pip compile setup.py --all-extras --universal --python-version 3.10 --quiet \
 		--no-header --no-annotate --output-file constraints.txt
 
+# Ubuntu 22.04's pip would build with the system's setuptools, and misplace the scripts.
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV_FLAGS) .venv
+	$(BIN)/python -m pip install --quiet --upgrade pip
+	touch .venv/COLCON_IGNORE
 
 .venv/runtime-installed: setup.py constraints.txt | $(BIN)/python
 	$(INSTALL) $(RUNTIME)

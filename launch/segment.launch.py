@@ -1,17 +1,27 @@
-"""Starts the segmentation node. Any of its parameters may be given here, over the config file."""
+"""Starts the segmentation node. Any of its parameters may be given here, over the config file.
 
+An include gets only the arguments that it was given, and its parent's `use_sim_time`. It leaves
+the parent's launch configurations as it found them.
+"""
+
+import inspect
 from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
+import yaml
 from launch import LaunchContext, LaunchDescription
-from launch.actions import DeclareLaunchArgument, OpaqueFunction
+from launch.actions import DeclareLaunchArgument, IncludeLaunchDescription, OpaqueFunction
 from launch.conditions import IfCondition
-from launch.substitutions import LaunchConfiguration
+from launch.events.process import ProcessExited
+from launch.utilities import normalize_to_list_of_substitutions, perform_substitutions
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
+from launch_ros.utilities import prefix_namespace
 
 from rgbt_seg_ros.errors import UserError
 from rgbt_seg_ros.node.environment import allocator_variables, config_folder, transport_variables
+from rgbt_seg_ros.parameter_files import NODE_NAME, node_parameters
 from rgbt_seg_ros.settings import Settings
 
 CAMERAS = ("rgb", "thermal", "depth")
@@ -26,44 +36,89 @@ PARAMETERS = {
     **{setting.name: (setting.type, setting.metadata["text"]) for setting in fields(Settings)},
     "use_sim_time": (bool, "Stamps diagnostics with /clock. Masks always keep the camera's stamp."),
 }
+DECLARED = ARGUMENTS | {name: ("", text) for name, (_, text) in PARAMETERS.items()}
+
+
+class ScopedDescription(LaunchDescription):
+    """Keeps an include's arguments apart from its parent's, which launch puts in one table."""
+
+    def __init__(self) -> None:
+        declarations = [
+            DeclareLaunchArgument(name, default_value=default, description=text)
+            for name, (default, text) in DECLARED.items()
+        ]
+        super().__init__([*declarations, OpaqueFunction(function=self._start)])
+        self._before: dict[str, Any] | None = None
+        self._given: set[str] = set(DECLARED)
+
+    def get_launch_arguments_with_include_launch_description_actions(self, *args, **kwargs):
+        """An include calls this just before it writes its arguments over its parent's.
+
+        launch tells a description nothing of who includes it, so the caller's frame has to.
+        """
+        caller = inspect.currentframe().f_back.f_locals
+        include, context = caller.get("self"), caller.get("context")
+        if isinstance(include, IncludeLaunchDescription) and isinstance(context, LaunchContext):
+            self._before = dict(context.launch_configurations)
+            self._given = {"use_sim_time"} | {
+                perform_substitutions(context, normalize_to_list_of_substitutions(name))
+                for name, _ in include.launch_arguments
+            }
+        return super().get_launch_arguments_with_include_launch_description_actions(*args, **kwargs)
+
+    def _start(self, context: LaunchContext) -> list[Node]:
+        table = context.launch_configurations
+        arguments = {
+            name: table[name] if name in self._given else default
+            for name, (default, _) in DECLARED.items()
+        }
+        if self._before is not None:
+            table.clear()
+            table.update(self._before)
+        return nodes(context, arguments)
 
 
 def generate_launch_description() -> LaunchDescription:
-    arguments = ARGUMENTS | {name: ("", text) for name, (_, text) in PARAMETERS.items()}
-    declarations = [
-        DeclareLaunchArgument(name, default_value=default, description=text)
-        for name, (default, text) in arguments.items()
-    ]
-    return LaunchDescription([*declarations, OpaqueFunction(function=nodes)])
+    return ScopedDescription()
 
 
-def nodes(context: LaunchContext) -> list[Node]:
-    given = context.launch_configurations
-    overrides = {
-        name: ParameterValue(LaunchConfiguration(name), value_type=str if kind is str else None)
+def nodes(context: LaunchContext, given: dict[str, str]) -> list[Node]:
+    pushed = context.launch_configurations.get("ros_namespace")
+    namespace = prefix_namespace(pushed, given["namespace"] or None) or "/"
+    # Merged here: launch_ros would let the order of the file's sections outrank an argument.
+    values = node_parameters(config_file(given["config"]), namespace) | {
+        name: given[name] if kind is str else yaml.safe_load(given[name])
         for name, (kind, _) in PARAMETERS.items()
         if given[name]
     }
     segmentation = Node(
         package="rgbt_seg_ros",
         executable="segmentation_node",
-        name="segmentation_node",
-        namespace=given["namespace"],
-        parameters=[config_file(given["config"]), overrides],
+        name=NODE_NAME,
+        namespace=namespace,
+        parameters=[{k: ParameterValue(v) for k, v in values.items() if v not in (None, [])}],
         remappings=[(f"{kind}/image", given[f"{kind}_topic"]) for kind in CAMERAS],
         additional_env=transport_variables() | allocator_variables(),
-        respawn=IfCondition(LaunchConfiguration("respawn")).evaluate(context),
+        respawn=IfCondition(given["respawn"]).evaluate(context),
         respawn_delay=1.0,
+        on_exit=fail_if_it_died,
         output="screen",
     )
     rviz = Node(
         package="rviz2",
         executable="rviz2",
-        namespace=given["namespace"],
+        namespace=namespace,
         arguments=["-d", str(config_folder() / "segment.rviz")],
-        condition=IfCondition(LaunchConfiguration("rviz")),
+        condition=IfCondition(given["rviz"]),
     )
     return [segmentation, rviz]
+
+
+def fail_if_it_died(event: ProcessExited, context: LaunchContext) -> None:
+    """Makes launch's exit code 1. Raising would also stop the rest of the robot's nodes."""
+    if event.returncode and not context.is_shutdown:
+        text = f"The segmentation node died with exit code {event.returncode}."
+        context.asyncio_loop.call_exception_handler({"message": text})
 
 
 def config_file(name: str) -> Path:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar, get_args, get_origin
 
 from .errors import UserError, unknown_name
-from .files import read_yaml
+from .parameter_files import node_parameters
 
 T = TypeVar("T")
 
@@ -98,37 +98,18 @@ def unknown_parameters(names: Iterable[str]) -> list[UserError]:
     return [unknown_name("parameter", name, NAMES) for name in strangers if name not in NAMES]
 
 
-def load_settings(path: Path) -> Settings:
-    """The settings in a ROS parameter file, such as `config/segment.yaml`."""
-    sections = dict(_sections(read_yaml(path)))
-    everyone = [section for name, section in sections.items() if name.endswith("*")]
-    named = {name: section for name, section in sections.items() if not name.endswith("*")}
-    ours = [section for name, section in named.items() if name.endswith("segmentation_node")]
-    ours = ours or list(named.values())
-    if len(ours) > 1 or not sections:
-        raise UserError(
-            f"{path} must hold the 'ros__parameters' of one segmentation node, "
-            f"but it has {', '.join(named) or 'none'}."
-        )
-    given = {name: value for section in everyone + ours for name, value in section.items()}
+def load_settings(path: Path, namespace: str | None = None) -> Settings:
+    """What a node in `namespace` takes from a ROS parameter file, such as `config/segment.yaml`.
+
+    With no namespace, the file must leave no doubt about which node it is for.
+    """
+    given = node_parameters(path, namespace)
     try:
         if errors := unknown_parameters(given):
             raise errors[0]
         return Settings(**{name: value for name, value in given.items() if name in NAMES})
     except UserError as error:
         raise UserError(f"{path}: {error}") from error
-
-
-def _sections(tree: dict, name: str = "", depth: int = 0) -> list[tuple[str, dict]]:
-    """Each node's full name, with its parameters. Namespaces may be nested keys."""
-    if isinstance(parameters := tree.get("ros__parameters"), dict):
-        return [(name, parameters)]
-    return [
-        section
-        for key, branch in tree.items()
-        if isinstance(branch, dict) and depth < 4
-        for section in _sections(branch, f"{name}/{str(key).strip('/')}", depth + 1)
-    ]
 
 
 def _checked(setting: Field, value: Any) -> Any:

@@ -4,13 +4,13 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from rgbt_seg_ros.node.environment import stay_on_this_machine
+
 settings.register_profile("quick", max_examples=50, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 
 os.environ["HF_HUB_OFFLINE"] = "1"
-os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
-os.environ["ROS_LOCALHOST_ONLY"] = "1"
-os.environ["ROS_DOMAIN_ID"] = str(1 + os.getpid() % 100)
+stay_on_this_machine()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -51,6 +51,9 @@ def benchmark(
             raise unknown_name("section", name, sections)
     chosen = only or list(sections)
     if "node" in chosen and find_spec("rclpy"):
+        from ..node.environment import stay_on_this_machine
+
+        stay_on_this_machine()
         # First, because the rclpy wheels start Python again as they are imported.
         sections["node"].load()
 

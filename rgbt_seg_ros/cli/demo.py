@@ -30,8 +30,10 @@ def demo(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Start the real node, play it frames over ROS topics on this machine, and show the result."""
+    from ..node.environment import stay_on_this_machine
     from ..node.main import require_ros
 
+    stay_on_this_machine()
     # First, because the rclpy wheels start Python again as they are imported.
     require_ros()
 

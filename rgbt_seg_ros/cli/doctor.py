@@ -31,7 +31,7 @@ def doctor(
 
     if thermal_topic and depth_topic:
         raise UserError("Give --thermal-topic or --depth-topic, not both.")
-    settings = load_settings(config) if config else None
+    settings = load_settings(config, namespace) if config else None
     require_ros()
     from ..node.doctor import consult
 

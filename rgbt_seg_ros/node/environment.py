@@ -15,7 +15,19 @@ PROFILE_VARIABLE = "FASTRTPS_DEFAULT_PROFILES_FILE"
 SHARED_MEMORY_NEEDED_BYTES = 48 << 20
 """The profile's segment, and some to spare. A container has 64 MB in all unless told otherwise."""
 
-_OWN_PROFILE = (PROFILE_VARIABLE, "FASTDDS_DEFAULT_PROFILES_FILE", "FASTDDS_BUILTIN_TRANSPORTS")
+_FAST_DDS = "rmw_fastrtps_cpp"
+_NEWER_PROFILE_VARIABLE = "FASTDDS_DEFAULT_PROFILES_FILE"
+_OWN_PROFILE = (PROFILE_VARIABLE, _NEWER_PROFILE_VARIABLE, "FASTDDS_BUILTIN_TRANSPORTS")
+_CYCLONE_BUFFER = (
+    '<CycloneDDS><Domain><Internal><SocketReceiveBufferSize max="10MB"/></Internal></Domain>'
+    "</CycloneDDS>"
+)
+_ADVICE = {
+    "cyclonedds": "Cyclone DDS's receive buffer is too small for them. Run `sudo sysctl -w "
+    "net.core.rmem_max=2147483647 net.ipv4.ipfrag_time=3 net.ipv4.ipfrag_high_thresh=134217728`, "
+    'and add <SocketReceiveBufferSize min="10MB"/> under <Internal> in CYCLONEDDS_URI.',
+    "zenoh": "Under Zenoh, check that rmw_zenohd is running, and publish the images reliably.",
+}
 _ALLOCATOR = {
     "MALLOC_MMAP_THRESHOLD_": str(MMAP_THRESHOLD_BYTES),
     "MALLOC_TRIM_THRESHOLD_": str(TRIM_THRESHOLD_BYTES),
@@ -32,12 +44,31 @@ def config_folder() -> Path:
     )
 
 
+def middleware(environ: Mapping[str, str] = os.environ) -> str:
+    """`fastrtps`, `cyclonedds`, `zenoh` or another, as in the name of its rmw package."""
+    name = environ.get("RMW_IMPLEMENTATION") or _FAST_DDS
+    return name.removeprefix("rmw_").partition("_")[0]
+
+
 def shipped_profile(environ: Mapping[str, str] = os.environ) -> Path:
-    """ROS confines only the UDP transport that it adds itself, so localhost has its own profile."""
-    local = environ.get("ROS_LOCALHOST_ONLY") == "1" or (
-        environ.get("ROS_AUTOMATIC_DISCOVERY_RANGE") == "LOCALHOST"
-    )
+    """ROS confines only the UDP transport that it adds itself, so localhost has its own profile.
+
+    Humble ignores the discovery range: it would add no UDP, and that profile has none.
+    """
+    by_range = environ.get("ROS_AUTOMATIC_DISCOVERY_RANGE") == "LOCALHOST"
+    local = environ.get("ROS_LOCALHOST_ONLY") == "1" or (by_range and not _is_humble(environ))
     return config_folder() / ("fastdds_localhost.xml" if local else "fastdds.xml")
+
+
+def large_image_advice(environ: Mapping[str, str] = os.environ) -> str:
+    """Why the middleware in use loses large images, and the fix."""
+    if middleware(environ) != "fastrtps":
+        return _ADVICE.get(middleware(environ), "Enlarge the middleware's receive buffers.")
+    fix = (
+        "Fast DDS's default shared-memory segment is too small for them. "
+        f"Start the camera's driver with {_profile_variable(environ)}={shipped_profile(environ)}"
+    )
+    return f"{fix}." if has_shared_memory() else f"{fix}, and enlarge /dev/shm (--shm-size=1g)."
 
 
 def has_shared_memory() -> bool:
@@ -48,9 +79,9 @@ def has_shared_memory() -> bool:
 def transport_variables(environ: Mapping[str, str] = os.environ) -> dict[str, str]:
     """Selects the shipped Fast DDS profile, unless the user has their own."""
     own = any(map(environ.get, _OWN_PROFILE)) or Path("DEFAULT_FASTRTPS_PROFILES.xml").exists()
-    if own or not has_shared_memory():
+    if own or middleware(environ) != "fastrtps" or not has_shared_memory():
         return {}
-    return {PROFILE_VARIABLE: str(shipped_profile(environ))}
+    return {_profile_variable(environ): str(shipped_profile(environ))}
 
 
 def allocator_variables(environ: Mapping[str, str] = os.environ) -> dict[str, str]:
@@ -75,11 +106,34 @@ def child_environment(**changes: str) -> dict[str, str]:
     return environ | transport_variables(environ) | allocator_variables(environ)
 
 
-def localhost_only(domain_id: int) -> dict[str, str]:
-    """Keeps topics on this machine, on Humble and Jazzy alike."""
+def localhost_only(domain_id: int, environ: Mapping[str, str] = os.environ) -> dict[str, str]:
+    """Keeps topics on this machine, whatever the shell is set up for. Set it before rclpy loads.
+
+    Cyclone refuses to start if the user's URI names `lo` as well, and Zenoh ignores all of this
+    and waits for a router, so there Fast DDS, which every ROS install has, takes its place.
+    """
+    is_cyclone = middleware(environ) == "cyclonedds"
     return {
+        "RMW_IMPLEMENTATION": environ["RMW_IMPLEMENTATION"] if is_cyclone else _FAST_DDS,
         "ROS_DOMAIN_ID": str(domain_id),
         "ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST",
-        "ROS_STATIC_PEERS": "",
-        "ROS_LOCALHOST_ONLY": "1" if os.environ.get("ROS_DISTRO") == "humble" else "",
+        "ROS_LOCALHOST_ONLY": "1" if _is_humble(environ) else "",
+        "CYCLONEDDS_URI": _CYCLONE_BUFFER,
+        **dict.fromkeys(("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER"), ""),
     }
+
+
+def stay_on_this_machine() -> None:
+    """For this process and its children, in a domain of their own."""
+    for name in _OWN_PROFILE:
+        os.environ.pop(name, None)
+    os.environ.update(localhost_only(domain_id=1 + os.getpid() % 100))
+
+
+def _is_humble(environ: Mapping[str, str]) -> bool:
+    return environ.get("ROS_DISTRO") == "humble"
+
+
+def _profile_variable(environ: Mapping[str, str]) -> str:
+    """Kilted renamed it. Releases are named in alphabetical order."""
+    return _NEWER_PROFILE_VARIABLE if environ.get("ROS_DISTRO", "") >= "k" else PROFILE_VARIABLE

@@ -23,7 +23,7 @@ from ..stream import Selector, stamp_ns_of
 from ..stream.health import Level, Problem, cause_of_loss, different_frames
 from ..stream.liveness import PROBATION_FRAMES
 from ..stream.pictures import Camera
-from .environment import PROFILE_VARIABLE, has_shared_memory, shipped_profile
+from .environment import large_image_advice
 
 _DEFAULT_SEGMENT_BYTES = 512 << 10
 _LOST_SHARE = 0.05
@@ -87,7 +87,7 @@ class Examination:
         if heard.has_publisher:
             text = (
                 f"{heard.topic} has a publisher, but no frame arrived. If the camera is streaming, "
-                f"its frames may be too large for the shared-memory segment. {_segment_fix()}"
+                f"its frames may be too large. {large_image_advice()}"
             )
         elif image_topics:
             text = (
@@ -174,15 +174,10 @@ def _lost_frames(heard: Heard) -> Iterator[Problem]:
     if lost > _LOST_SHARE and sent - gaps_ns.size > 1:
         text = f"At least {lost:.0%} of the frames on {heard.topic} are lost."
         if len(heard.latest[-1].data) > _DEFAULT_SEGMENT_BYTES // 2:
-            text += f" Fast DDS's default shared-memory segment is too small. {_segment_fix()}"
+            text += f" They are large. {large_image_advice()}"
         else:
             text += " Check the driver's log, the link's bandwidth and the machine's load."
         yield Problem(Level.WARN, text)
-
-
-def _segment_fix() -> str:
-    fix = f"Start the camera's driver with {PROFILE_VARIABLE}={shipped_profile()}"
-    return f"{fix}." if has_shared_memory() else f"{fix}, and enlarge /dev/shm (--shm-size=1g)."
 
 
 def _bit_depth_advice(heard: Heard, settings: Settings) -> str | None:

@@ -1,7 +1,10 @@
 """`Settings` as typed, described and validated ROS parameters."""
 
+import sys
 from collections.abc import Iterable
 from dataclasses import Field, fields
+from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescriptor
@@ -9,6 +12,7 @@ from rclpy.node import Node
 from rclpy.parameter import Parameter
 
 from ..errors import UserError, unknown_name
+from ..parameter_files import matching_parameters, with_files_beside
 from ..settings import NAMES, Settings, unknown_parameters
 
 _ARRAY_TYPES: dict[Any, Parameter.Type] = {
@@ -30,7 +34,7 @@ def declare_settings(node: Node) -> list[str]:
     """
     # rclpy has no public way to list these without declaring them, and `[]` crashes that.
     given = node._parameter_overrides
-    settings = Settings(**plain_values(given.values()))
+    settings = Settings(**_with_files_beside_configs(node, plain_values(given.values())))
     for name, parameter in given.items():
         if name.startswith("qos_overrides."):
             _check_qos_override(name, parameter.value)
@@ -57,6 +61,16 @@ def plain_values(parameters: Iterable[Parameter]) -> dict[str, Any]:
         for p in parameters
         if p.name in NAMES and p.value is not None
     }
+
+
+def _with_files_beside_configs(node: Node, values: dict[str, Any]) -> dict[str, Any]:
+    """rclpy does not say which file a value came from, so the files are read again."""
+    found = dict(values)
+    for path in (Path(word) for flag, word in pairwise(sys.argv) if flag == "--params-file"):
+        written = matching_parameters(path, node.get_fully_qualified_name())
+        in_force = {name: value for name, value in written.items() if values.get(name) == value}
+        found |= with_files_beside(path, in_force)
+    return found
 
 
 def _check_qos_override(name: str, value: object) -> None:

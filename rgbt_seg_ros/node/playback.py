@@ -22,7 +22,7 @@ from ..models.card import Modality
 from ..models.graph import Pair
 from ..pairing import MS, SECOND
 from ..stream import stamp_ns_of
-from .environment import NODE_COMMAND, child_environment, localhost_only, transport_variables
+from .environment import NODE_COMMAND, child_environment, stay_on_this_machine, transport_variables
 from .messages import header, image_message
 
 _WARM_UP_MASKS, _LAST_MASK_NS = 10, 2 * SECOND
@@ -138,7 +138,7 @@ def _check_patience(started_ns: int) -> None:
 
 @contextmanager
 def _ros(namespace: str) -> Iterator[tuple[Node, SingleThreadedExecutor]]:
-    os.environ.update(localhost_only(domain_id=1 + os.getpid() % 100))
+    stay_on_this_machine()
     os.environ.update(transport_variables())
     context = rclpy.Context()
     rclpy.init(args=[], context=context, signal_handler_options=SignalHandlerOptions.NO)
