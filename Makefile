@@ -11,7 +11,7 @@ else
 RUNTIME := '.[ros]'
 endif
 
-.PHONY: demo test gpu-check lock
+.PHONY: demo test quick-test gpu-check lock
 
 demo: .venv/runtime-installed
 	$(BIN)/rgbt-seg demo $(if $(DATA),--data "$(DATA)") $(if $(OUT),--out "$(OUT)")
@@ -19,12 +19,16 @@ demo: .venv/runtime-installed
 test: .venv/dev-installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
 	$(BIN)/mypy
 	$(BIN)/python -m pytest
 
+quick-test: .venv/dev-installed
+	$(BIN)/python -m pytest -m "not (ros or gpu or train or real_data or slow)"
+
 # Runs TensorRT engines against the CPU's results, then times them.
 gpu-check: .venv/dev-installed
-	RGBT_SEG_REQUIRE_GPU=1 $(BIN)/python -m pytest test/test_backend_contract.py
+	RGBT_SEG_REQUIRE_GPU=1 $(BIN)/python -m pytest -m gpu
 	$(BIN)/rgbt-seg benchmark --backend tensorrt
 
 # Needs uv. Keeps the pins that still fit; delete constraints.txt first to upgrade them all.

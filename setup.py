@@ -27,6 +27,7 @@ setup(
     ],
     install_requires=[
         "jinja2>=3.0",
+        "mcap>=1.1",
         "numpy>=1.21",
         "onnx>=1.16",
         "onnxruntime>=1.18",
@@ -57,7 +58,16 @@ setup(
             "torchvision",
             "tqdm",
         ],
-        "dev": ["hypothesis", "mypy", "pytest", "ruff", "setuptools>=70.1", "types-PyYAML"],
+        "test": ["hypothesis", "pytest"],
+        "dev": [
+            "hypothesis",
+            "import-linter",
+            "mypy",
+            "pytest",
+            "ruff",
+            "setuptools>=70.1",
+            "types-PyYAML",
+        ],
     },
     entry_points={
         "console_scripts": [

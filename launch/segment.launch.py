@@ -19,12 +19,13 @@ from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 from launch_ros.utilities import prefix_namespace
 
-from rgbt_seg_ros.errors import UserError
+from rgbt_seg_ros.core.errors import UserError
+from rgbt_seg_ros.core.modalities import MODALITIES
 from rgbt_seg_ros.node.environment import allocator_variables, config_folder, transport_variables
-from rgbt_seg_ros.parameter_files import NODE_NAME, node_parameters
-from rgbt_seg_ros.settings import Settings
+from rgbt_seg_ros.stream.parameter_files import NODE_NAME, node_parameters
+from rgbt_seg_ros.stream.settings import Settings
 
-CAMERAS = ("rgb", "thermal", "depth")
+CAMERAS = ("rgb", *MODALITIES)
 ARGUMENTS = {
     "config": ("segment.yaml", "A parameter file, or the name of a shipped one."),
     **{f"{kind}_topic": (f"{kind}/image", f"The {kind} camera's topic.") for kind in CAMERAS},

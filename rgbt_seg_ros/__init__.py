@@ -8,13 +8,18 @@ from typing import TYPE_CHECKING, Any
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 if TYPE_CHECKING:
-    from .errors import UserError
-    from .segmentation import Segmentation
-    from .segmenter import Segmenter
+    from .core.errors import BackendError, UserError
+    from .inference.segmentation import Segmentation
+    from .inference.segmenter import Segmenter
 
-__all__ = ["Segmentation", "Segmenter", "UserError"]
+__all__ = ["BackendError", "Segmentation", "Segmenter", "UserError"]
 
-_HOMES = {"Segmentation": "segmentation", "Segmenter": "segmenter", "UserError": "errors"}
+_HOMES = {
+    "BackendError": "core.errors",
+    "Segmentation": "inference.segmentation",
+    "Segmenter": "inference.segmenter",
+    "UserError": "core.errors",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,16 +1,28 @@
+import json
 import os
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 from rgbt_seg_ros.node.environment import stay_on_this_machine
+from support.streams import write_hot_spot_model
 
 settings.register_profile("quick", max_examples=50, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 
 os.environ["HF_HUB_OFFLINE"] = "1"
 stay_on_this_machine()
+
+_NEED_EXTRAS = [
+    "training/*",
+    "backends/test_tensorrt_*",
+    "*/test_backend_contract.py",
+    "*/test_precision.py",
+    "*/test_datasets.py",
+]
+collect_ignore_glob = [] if find_spec("torch") and find_spec("cuda") else _NEED_EXTRAS
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -62,3 +74,49 @@ def cli(monkeypatch, capsys):
         return CompletedProcess(words, code or 0, out, err)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def hot_spot(tmp_path_factory):
+    """The settings that run that model."""
+    model = write_hot_spot_model(tmp_path_factory.mktemp("model") / "hot.onnx")
+    return {"model": str(model), "backend": "onnxruntime", "threads": 1}
+
+
+@pytest.fixture
+def hot_model(tmp_path):
+    """The options that run the test double."""
+    return "--model", write_hot_spot_model(tmp_path / "hot.onnx"), "--backend", "onnxruntime"
+
+
+@pytest.fixture
+def replay(cli, hot_model, tmp_path):
+    """Replays into `out`. The result has the parsed JSON as `summary`."""
+
+    def run(bag, *words, out="out"):
+        done = cli("replay", bag, "--out", tmp_path / out, "--json", *hot_model, *words)
+        done.summary = json.loads(done.stdout) if done.stdout else None
+        return done
+
+    return run
+
+
+@pytest.fixture
+def bench():
+    from support.node import open_bench
+
+    with open_bench() as opened:
+        yield opened
+
+
+def pytest_collection_modifyitems(items):
+    """Markers follow from what a test uses, so that none can be forgotten."""
+    for item in items:
+        folder, fixtures = item.path.parent.name, set(item.fixturenames)
+        uses = {
+            "ros": bool(fixtures & {"bench", "shared", "running"}),
+            "train": folder == "training",
+            "real_data": "real_data" in fixtures,
+        }
+        for marker in (marker for marker, used in uses.items() if used):
+            item.add_marker(marker)

@@ -33,6 +33,7 @@ assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
 held = [entry for entry in os.scandir("/proc/self/fd") if int(entry.name) > 2]
 assert not [entry for entry in held if entry.is_symlink() and os.path.exists(entry)
             and os.readlink(entry).startswith("socket:")]
+assert sys.argv[1] != "openvino" or callable(sys.modules["openvino"].convert_model)
 print(rgbt_seg_ros.__file__)
 """
 

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 from importlib.util import find_spec
 
-from ..errors import unknown_name
+from ..core.errors import unknown_name
 from ..models.engine_file import is_engine_file
 from ..models.model import Model
 from .base import Backend

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..errors import UserError
+from ..core.errors import UserError
 from ..models.graph import OUTPUTS, graph_inputs
 from ..models.model import Model
 from ..models.precision import with_precision

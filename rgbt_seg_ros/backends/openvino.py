@@ -1,13 +1,14 @@
 """OpenVINO on the CPU."""
 
 import sys
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..errors import UserError
+from ..core.errors import UserError
 from ..models.card import INT8_LOSS
 from ..models.graph import OUTPUTS, graph_inputs
 from ..models.guard import stored_guard
@@ -19,16 +20,21 @@ _MOST_INT8_LOSS = 0.5
 
 
 def import_openvino() -> Any:
-    """OpenVINO without its model converter, which sends a usage event as it is imported."""
+    """Its model converter sends a usage event as it loads, so that waits until someone calls it."""
     if "openvino" not in sys.modules:
         sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
         try:
             import openvino
         finally:
             del sys.modules["openvino.tools.ovc"]
+        openvino.convert_model = _convert_model
     import openvino
 
     return openvino
+
+
+def _convert_model(*arguments: Any, **options: Any) -> Any:
+    return import_module("openvino.tools.ovc").convert_model(*arguments, **options)
 
 
 def runs_int8_well() -> bool:

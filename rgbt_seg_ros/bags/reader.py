@@ -11,9 +11,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from ..errors import UserError
-from ..files import read_yaml
+from ..core.errors import UserError
+from ..core.files import read_yaml
 from .channel import COMPRESSED_IMAGE, IMAGE, Channel, standard_types
+from .damage import Damaged, parsing
 from .storage import Storage, is_storage, plain_name, uncompressed
 
 log = logging.getLogger(__name__)
@@ -47,10 +48,8 @@ class Record:
         """For the standard types. An image's `data` is a view of the record."""
         types = standard_types(self.channel.is_ros1)
         deserialise = types.deserialize_ros1 if self.channel.is_ros1 else types.deserialize_cdr
-        try:
+        with parsing(f"A message on {self.topic} is damaged."):
             return deserialise(self.serialised(), self.channel.msgtype)
-        except Exception as error:  # Whatever rosbags' generated parser runs into.
-            raise UserError(f"A message on {self.topic} is damaged.") from error
 
 
 class Bag:
@@ -117,7 +116,7 @@ class Bag:
         try:
             for channel, log_time_ns, data in storage.messages(topics, start_ns, stop_ns):
                 yield log_time_ns, Record(channel, log_time_ns, data)
-        except Exception:  # On damaged files, rosbags raises whatever its parser runs into.
+        except Damaged:
             self._warn_cut(storage, log_time_ns)
 
     def _files(self) -> tuple[list[Path], bool]:

@@ -5,44 +5,44 @@ Each scan yields the whole messages before the damage, and then raises whatever 
 
 import sqlite3
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, suppress
 from io import SEEK_END, BytesIO
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
+from mcap import records as mcap
+from mcap.exceptions import McapError
+from mcap.opcode import Opcode
+from mcap.stream_reader import StreamReader, breakup_chunk
 from rosbags.rosbag1 import reader as ros1
-from rosbags.rosbag2 import storage_mcap as mcap
 from rosbags.rosbag2.metadata import parse_qos
 from rosbags.typesys.msg import normalize_msgtype
 
 from .channel import Channel, Stored
+from .damage import Damaged
 
-_SCHEMA, _CHANNEL, _MESSAGE, _CHUNK, _DATA_END = 0x03, 0x04, 0x05, 0x06, 0x0F
+Key = TypeVar("Key")
+Value = TypeVar("Value")
 
 
 def scan_mcap(path: Path) -> Iterator[Stored]:
     schemas: dict[int, tuple[str, str]] = {0: ("", "")}
     channels: dict[int, Channel] = {}
     with path.open("rb") as file:
-        if file.read(8) != b"\x89MCAP0\r\n":
-            raise ValueError("it is not an MCAP file")
-        for opcode, body in _mcap_records(file):
-            if opcode == _DATA_END:
+        for record in _mcap_records(file):
+            if isinstance(record, mcap.DataEnd):
                 return
-            if opcode == _MESSAGE:
-                number, _, log_time_ns, _ = _unpack("<HIQQ", body)
-                yield channels[number], log_time_ns, body.read()
-            elif opcode == _SCHEMA:
-                (number,) = _unpack("<H", body)
-                name, _, definition = (mcap.read_string(body) for _ in range(3))
-                schemas[number] = normalize_msgtype(name), definition
-            elif opcode == _CHANNEL:
-                number, schema = _unpack("<HH", body)
-                topic, encoding = mcap.read_string(body), mcap.read_string(body)
-                msgtype, definition = schemas[schema]
-                qos = tuple(mcap.get_qos(mcap.read_bytes(body)))
-                channels[number] = Channel(topic, msgtype, encoding == "ros1", definition, qos)
+            if isinstance(record, mcap.Message):
+                yield _known(channels, record.channel_id), record.log_time, record.data
+            elif isinstance(record, mcap.Schema):
+                definition = record.data.decode(errors="replace")
+                schemas[record.id] = normalize_msgtype(record.name), definition
+            elif isinstance(record, mcap.Channel):
+                msgtype, definition = _known(schemas, record.schema_id)
+                qos = tuple(parse_qos(record.metadata.get("offered_qos_profiles", "")))
+                is_ros1 = record.message_encoding == "ros1"
+                channels[record.id] = Channel(record.topic, msgtype, is_ros1, definition, qos)
     raise EOFError
 
 
@@ -62,18 +62,18 @@ def scan_sqlite(path: Path) -> Iterator[Stored]:
         }
         query = "SELECT topic_id, timestamp, data FROM messages ORDER BY id"
         for number, log_time_ns, data in database.execute(query):
-            yield channels[number], log_time_ns, data
+            yield _known(channels, number), log_time_ns, data
 
 
 def scan_ros1(path: Path) -> Iterator[Stored]:
     channels: dict[int, Channel] = {}
     with path.open("rb") as file:
         if file.read(13) != b"#ROSBAG V2.0\n":
-            raise ValueError("it is not a ROS 1 bag")
+            raise Damaged("It is not a ROS 1 bag.")
         for header, data in _ros1_records(file):
             kind = header.get_uint8("op")
             if kind == ros1.RecordType.MSGDATA:
-                yield channels[header.get_uint32("conn")], header.get_time("time"), data
+                yield _known(channels, header.get_uint32("conn")), header.get_time("time"), data
             elif kind == ros1.RecordType.CONNECTION:
                 fields = ros1.Header.read(BytesIO(struct.pack("<I", len(data)) + data))
                 channels[header.get_uint32("conn")] = Channel(
@@ -85,21 +85,26 @@ def scan_ros1(path: Path) -> Iterator[Stored]:
     raise EOFError
 
 
-def _mcap_records(source: BinaryIO) -> Iterator[tuple[int, BinaryIO]]:
+def _mcap_records(file: BinaryIO) -> Iterator[mcap.McapRecord]:
     """With chunks opened. Of an uncompressed chunk that is cut short, the whole records count."""
-    end = _end(source)
-    while source.tell() < end:
-        opcode, size = _unpack("<BQ", source)
-        if opcode != _CHUNK:
-            if not opcode:  # The zeros that a file system leaves where data never arrived.
-                raise EOFError
-            yield opcode, BytesIO(_read(source, size, end))
-            continue
-        _, _, plain_size, checksum = _unpack("<QQQI", source)
-        compression, (size,) = mcap.read_string(source), _unpack("<Q", source)
-        if compression:  # Otherwise its records simply follow.
-            plain = mcap.decompress(_read(source, size, end), compression, plain_size, checksum)
-            yield from _mcap_records(BytesIO(plain))
+    start, end = 0, _end(file)
+    try:
+        for record in StreamReader(file, emit_chunks=True, record_size_limit=end).records:
+            start = file.tell()
+            yield from breakup_chunk(record) if isinstance(record, mcap.Chunk) else [record]
+    except (McapError, struct.error):
+        file.seek(start)
+        opcode, compression_length = _unpack("<B36xI8x", file)
+        if opcode != Opcode.CHUNK or compression_length:
+            raise
+        yield from StreamReader(file, skip_magic=True, record_size_limit=end).records
+
+
+def _known(table: Mapping[Key, Value], key: Key) -> Value:
+    """What a record refers to. In a damaged file it may refer to anything."""
+    if key not in table:
+        raise Damaged(f"A record refers to {key!r}, which the file does not define.")
+    return table[key]
 
 
 def _ros1_records(source: BinaryIO) -> Iterator[tuple[ros1.Header, bytes]]:
@@ -109,7 +114,7 @@ def _ros1_records(source: BinaryIO) -> Iterator[tuple[ros1.Header, bytes]]:
         if header.get_uint8("op") != ros1.RecordType.CHUNK:
             yield header, _read(source, size, end)
         elif (compression := header.get_string("compression")) != "none":
-            plain = ros1.decompressors[compression](_read(source, size, end))
+            plain = _known(ros1.decompressors, compression)(_read(source, size, end))
             yield from _ros1_records(BytesIO(plain))
 
 

@@ -12,14 +12,10 @@ from typing import Any
 from rosbags import rosbag1, rosbag2
 from rosbags.rosbag2.storage_mcap import McapReader
 
-from ..errors import UserError
+from ..core.errors import UserError
 from .channel import Channel, Stored
+from .damage import Damaged, parsing, zstd
 from .salvage import scan_mcap, scan_ros1, scan_sqlite
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 _SCANS = {".mcap": scan_mcap, ".db3": scan_sqlite, ".bag": scan_ros1}
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
@@ -54,9 +50,9 @@ class Storage:
             self._survey()
 
     def messages(self, topics: Collection[str], start_ns: int, stop_ns: int) -> Iterator[Stored]:
-        """Raises any error at all where the file is damaged, unless that was known already."""
+        """Raises `Damaged` where the file is damaged, unless that was known already."""
         if self._is_indexed:
-            with self._reader() as reader:
+            with parsing(), self._reader() as reader:
                 channels = {c.id: _channel(c) for c in reader.connections if c.topic in topics}
                 wanted = [c for c in reader.connections if c.id in channels]
                 for connection, log_time_ns, data in reader.messages(wanted, start_ns, stop_ns):
@@ -73,7 +69,7 @@ class Storage:
 
     def _read_index(self) -> bool:
         try:
-            with self._reader() as reader:
+            with parsing(), self._reader() as reader:
                 storage = getattr(reader, "storage", None)
                 # rosbags refuses an MCAP file with no chunks if one message is out of order.
                 if isinstance(storage, McapReader) and not storage.chunks:
@@ -81,20 +77,19 @@ class Storage:
                 for connection in reader.connections:
                     self.counts[_channel(connection)] += connection.msgcount
                 self.start_ns, self.end_ns = reader.start_time, reader.end_time - 1
-        except PermissionError:
-            raise
-        except Exception:  # On damaged files, rosbags raises whatever its parser runs into.
+        except Damaged:
             return False
         return True
 
     def _survey(self) -> None:
         self.start_ns = sys.maxsize
         try:
-            for channel, log_time_ns, _ in _SCANS[self.suffix](self._path):
-                self.counts[channel] += 1
-                self.start_ns = min(self.start_ns, log_time_ns)
-                self.end_ns = max(self.end_ns, log_time_ns)
-        except Exception:
+            with parsing():
+                for channel, log_time_ns, _ in _SCANS[self.suffix](self._path):
+                    self.counts[channel] += 1
+                    self.start_ns = min(self.start_ns, log_time_ns)
+                    self.end_ns = max(self.end_ns, log_time_ns)
+        except Damaged:
             self.is_cut = True
 
 

@@ -1,16 +1,19 @@
 """Which of a bag's image topics is which camera."""
 
+import json
 import re
 from itertools import islice
 
 import numpy as np
 
-from ..errors import UserError
+from ..core.errors import UserError
+from ..core.modalities import MODALITIES
 from ..sensors.encodings import ENCODINGS
 from ..sensors.messages import stored_pixels
 from .reader import Bag
 
 TRUTH_TOPIC = "/ground_truth"
+CLASSES_NOTE = "ground_truth_classes"
 
 _ROLE_IN_WHOLE_NAME = {
     "truth": r"truth",
@@ -19,8 +22,7 @@ _ROLE_IN_WHOLE_NAME = {
 # The first match counts: `aligned_depth_to_color` is depth.
 _ROLE_IN_PART = {
     "truth": r"(^|_)(labels?|gt)($|_)",
-    "depth": r"depth(?!ai)",
-    "thermal": r"therm|lwir|boson|lepton",
+    **{str(name): sensor.topic_pattern for name, sensor in reversed(MODALITIES.items())},
     "rgb": r"rgb(?![td])|colou?r|visible",
 }
 
@@ -33,6 +35,11 @@ def find_topic(bag: Bag, role: str, chosen: str | None = None) -> str:
     if len(fitting) == 1:
         return fitting[0]
     raise no_single_topic(bag, role, fitting)
+
+
+def packed_classes(bag: Bag) -> tuple[str, ...]:
+    """What the ids in a packed bag's labels mean. Empty for any other bag."""
+    return tuple(json.loads(bag.notes.get(CLASSES_NOTE, "[]")))
 
 
 def no_single_topic(bag: Bag, role: str, fitting: list[str]) -> UserError:

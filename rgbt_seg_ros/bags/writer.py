@@ -1,12 +1,10 @@
 """Writes ROS 2 bags: MCAP in zstd chunks, with the metadata that Humble and Jazzy both read."""
 
 import logging
-import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
-from io import BytesIO
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import numpy as np
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
@@ -18,33 +16,20 @@ from rosbags.typesys import (
 )
 from rosbags.typesys.store import Typestore
 
-from ..errors import UserError
+from ..core.errors import UserError
+from ..sensors.messages import image_fields
 from .channel import IMAGE, Channel, standard_types
+from .damage import parsing
 from .reader import Record
 from .storage import is_storage
 
-_ENCODINGS = {
-    ("uint8", 3): "rgb8",
-    ("uint8", 2): "mono8",
-    ("uint16", 2): "16UC1",
-    ("float32", 2): "32FC1",
-}
 _HEADER = "std_msgs/msg/Header"
 
 log = logging.getLogger(__name__)
 
 
-class _Checkpoint(NamedTuple):
-    """The writer's state between two chunks."""
-
-    offset: int
-    chunks: int
-    counts: dict[int, int]
-    end_ns: int
-
-
 class BagWriter:
-    """Whatever ends the block, a full disk included, the bag is closed and can be played."""
+    """If a write fails, the bag gets no index. `open_bag` still reads the chunks before it."""
 
     def __init__(self, path: Path, notes: Mapping[str, str] | None = None) -> None:
         self._writer = Writer(path, version=8, storage_plugin=StoragePlugin.MCAP)
@@ -52,9 +37,7 @@ class BagWriter:
         for key, value in {"written_by": "rgbt-seg", **(notes or {})}.items():
             self._writer.set_custom_data(key, value)
         self._writer.open()
-        self._storage = cast(Any, self._writer.storage)
         self._connections: dict[tuple[str, str], tuple[Any, Typestore]] = {}
-        self._checkpoints = [_Checkpoint(self._storage.bio.tell(), 0, {}, 0)]
         self._is_torn = False
 
     def write_image(
@@ -66,7 +49,7 @@ class BagWriter:
         log_time_ns: int | None = None,
     ) -> None:
         """RGB or one plane. It counts as recorded at its stamp, unless `log_time_ns` is given."""
-        message = image_message(image, stamp_ns, frame_id)
+        message = stored_image(image, stamp_ns, frame_id)
         self.write(topic, message, stamp_ns if log_time_ns is None else log_time_ns)
 
     def write(self, topic: str, message: Any, log_time_ns: int) -> None:
@@ -77,20 +60,17 @@ class BagWriter:
     def copy(self, record: Record) -> None:
         """A message of any type from another bag."""
         channel = record.channel
-        try:
+        with parsing(f"A message on {record.topic}, or its definition, is damaged."):
             connection, types = self._connection(channel, False)
             data = record.serialised()
             converted = types.ros1_to_cdr(data, channel.msgtype) if channel.is_ros1 else data
-        except Exception as error:  # Whatever rosbags' parsers run into. Nothing is on disk yet.
-            raise UserError(
-                f"A message on {record.topic}, or its definition, is damaged."
-            ) from error
         self._write(connection, record.log_time_ns, converted)
 
     def end_chunk(self) -> None:
-        if self._storage.chunk.bio.tell():
+        storage = cast(Any, self._writer.storage)
+        if storage.chunk.bio.tell():
             with self._writing():
-                self._storage.close_chunk()
+                storage.close_chunk()
 
     def __enter__(self) -> "BagWriter":
         return self
@@ -99,20 +79,10 @@ class BagWriter:
         self.close()
 
     def close(self) -> None:
-        """On a full disk, gives up its last chunks to make room for the index, and then raises."""
-        failure = None
-        while True:
-            try:
-                if self._is_torn:
-                    self._rewind()
-                self._writer.close()
-                break
-            except OSError as error:
-                if not self._checkpoints:
-                    raise
-                failure, self._is_torn = error, True
-        if failure:
-            raise failure
+        if self._is_torn:
+            self._writer.abort()
+        else:
+            self._writer.close()
 
     def _connection(self, channel: Channel, is_standard: bool) -> tuple[Any, Typestore]:
         key = channel.topic, channel.msgtype
@@ -130,28 +100,9 @@ class BagWriter:
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
-        """The file is torn if the block fails, and has a new checkpoint if it ended a chunk."""
-        writer, storage = self._writer, self._storage
         self._is_torn = True
         yield
-        if len(storage.chunks) > self._checkpoints[-1].chunks:
-            storage.bio.flush()
-            state = storage.bio.tell(), len(storage.chunks), dict(writer.counts)
-            self._checkpoints.append(_Checkpoint(*state, writer.max_timestamp))
         self._is_torn = False
-
-    def _rewind(self) -> None:
-        """rosbags cannot close a bag after a failed write, so this resets its state by hand."""
-        writer, storage, checkpoint = self._writer, self._storage, self._checkpoints.pop()
-        with suppress(OSError):
-            storage.bio.close()
-        os.truncate(storage.path, checkpoint.offset)
-        storage.bio, storage.chunk.bio = storage.path.open("ab"), BytesIO()
-        del storage.chunks[checkpoint.chunks :]
-        writer.counts = {number: checkpoint.counts.get(number, 0) for number in writer.counts}
-        storage.channel_stats = dict(writer.counts)
-        writer.max_timestamp = storage.message_end_time = checkpoint.end_ns
-        writer.storage = storage
 
 
 def refuse_unless_bag(path: Path) -> None:
@@ -162,14 +113,11 @@ def refuse_unless_bag(path: Path) -> None:
         raise UserError(f"{path} is not a ROS 2 bag's folder, so it will not be replaced.")
 
 
-def image_message(image: np.ndarray, stamp_ns: int, frame_id: str) -> Any:
+def stored_image(image: np.ndarray, stamp_ns: int, frame_id: str) -> Any:
+    """A sensor_msgs/Image in rosbags' own types."""
     types: Any = standard_types().types
     stamp = types["builtin_interfaces/msg/Time"](*divmod(stamp_ns, 1_000_000_000))
-    data = np.ascontiguousarray(image).view(np.uint8).ravel()
-    height, width = image.shape[:2]
-    encoding = _ENCODINGS[image.dtype.name, image.ndim]
-    header = types[_HEADER](stamp, frame_id)
-    return types[IMAGE](header, height, width, encoding, 0, data.size // height, data)
+    return types[IMAGE](types[_HEADER](stamp, frame_id), **image_fields(image))
 
 
 def _types_of(channel: Channel) -> Typestore:

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..errors import unknown_name
+from ..core.errors import unknown_name
 from . import options
 
 if TYPE_CHECKING:
-    from ..benchmark.timing import Rows
+    from ..apps.benchmark.timing import Rows
 
 commands = typer.Typer()
 log = logging.getLogger(__name__)
@@ -43,7 +43,7 @@ def benchmark(
 ) -> None:
     """Time every interface on this machine, which should be idle. Takes a few minutes."""
     sections = {
-        name: EntryPoint(name, f"rgbt_seg_ros.benchmark.{where}", _GROUP)
+        name: EntryPoint(name, f"rgbt_seg_ros.apps.benchmark.{where}", _GROUP)
         for name, where in _SECTIONS.items()
     } | {plugin.name: plugin for plugin in entry_points(group=_GROUP)}
     for name in only or ():
@@ -57,10 +57,8 @@ def benchmark(
         # First, because the rclpy wheels start Python again as they are imported.
         sections["node"].load()
 
-    from ..allocator import keep_freed_memory
-    from ..benchmark.timing import Plan
+    from ..apps.benchmark.timing import Plan
 
-    keep_freed_memory()
     plan, results, skipped = Plan(backend, precision, threads or 0, frames, pairs), {}, {}
     with plan.segmenter() as segment:
         setting = {"backend": segment.backend.name, "precision": segment.backend.precision}

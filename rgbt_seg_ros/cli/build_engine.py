@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from ..errors import UserError
+from ..core.modalities import one_given
 from . import bag_options, options
 
 commands = Typer()
@@ -26,24 +26,15 @@ def build_engine(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Build a TensorRT engine ahead of time. The node takes the file as its model."""
-    from ..backends.tensorrt.prebuild import write_engine_file
-    from ..bags import is_bag
-    from ..datasets import open_dataset
-    from ..files import refuse_overwrite
-    from ..models.calibration_frames import bag_frames, dataset_frames
-    from ..models.finish import calibrate
-    from ..models.model import load_model
+    from ..tools.build_engine import build_engine as run
 
-    if out.is_dir():
-        raise UserError(f"{out} is a folder. Name the engine file, such as {out / 'model.engine'}.")
-    refuse_overwrite(out, overwrite)
-    if data and precision != "int8":
-        raise UserError("--data calibrates int8, so it needs --precision int8.")
-    loaded = load_model(model)
-    graph, card = loaded.graph(), loaded.card
-    if data and is_bag(data):
-        aux_topic = thermal_topic if card.modality == "thermal" else depth_topic
-        calibrate(graph, bag_frames(data, card, rgb_topic, aux_topic))
-    elif data:
-        calibrate(graph, dataset_frames(open_dataset(data), card))
-    write_engine_file(graph, precision, out)
+    aux_topic = next(iter(one_given(thermal_topic, depth_topic, "--{}-topic").values()), None)
+    run(
+        model,
+        out,
+        precision,
+        data=data,
+        rgb_topic=rgb_topic,
+        aux_topic=aux_topic,
+        overwrite=overwrite,
+    )

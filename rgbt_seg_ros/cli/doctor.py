@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from ..errors import UserError
+from ..core.modalities import camera_topics
 from . import options
 
 commands = typer.Typer()
@@ -27,20 +27,20 @@ def doctor(
 ) -> None:
     """Listen to the live topics, and say what is wrong and how to fix it."""
     from ..node.main import require_ros
-    from ..settings import load_settings
+    from ..stream.settings import load_settings
 
-    if thermal_topic and depth_topic:
-        raise UserError("Give --thermal-topic or --depth-topic, not both.")
+    topics = camera_topics(rgb_topic, thermal_topic, depth_topic)
     settings = load_settings(config, namespace) if config else None
     require_ros()
-    from ..node.doctor import consult
+    from ..node.doctor.visit import consult
 
-    topics = {"rgb": rgb_topic, "thermal": thermal_topic, "depth": depth_topic}
-    report = consult({kind: t for kind, t in topics.items() if t}, settings, namespace, seconds)
-    problems = [problem.text for problem in report.problems if problem.level]
-    notes = [problem.text for problem in report.problems if not problem.level]
+    report = consult(topics, settings, namespace, seconds)
+    problems = [fault.text for fault in report.faults if fault.level]
+    notes = [fault.text for fault in report.faults if not fault.level]
     if as_json:
-        print(json.dumps({"heard": report.heard, "problems": problems, "notes": notes}))
+        codes = [fault.code for fault in report.faults if fault.level]
+        found = {"problems": problems, "notes": notes, "faults": codes}
+        print(json.dumps({"heard": report.heard, **found}))
     else:
         verdict = [f"Problem: {text}" for text in problems] or ["No problems found."]
         print("\n".join([*report.heard, "", *verdict, *(f"Note: {text}" for text in notes)]))

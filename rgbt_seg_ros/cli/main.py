@@ -9,7 +9,8 @@ from importlib.metadata import entry_points
 import typer
 
 from .. import cli
-from ..errors import UserError
+from ..core.allocator import keep_freed_memory
+from ..core.errors import BackendError, UserError
 
 
 def build_app() -> typer.Typer:
@@ -35,7 +36,8 @@ def main() -> None:
         logger = logging.getLogger(package)
         logger.handlers, logger.propagate = [handler], False
         logger.setLevel(logging.INFO)
+    keep_freed_memory()
     try:
         build_app()()
-    except (UserError, OSError) as error:
+    except (UserError, BackendError, OSError) as error:
         sys.exit(f"Error: {error}")

@@ -1,12 +1,10 @@
 """`rgbt-seg predict`."""
 
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from ..errors import UserError
 from . import options, scoring
 
 commands = typer.Typer()
@@ -30,32 +28,20 @@ def predict(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Segment image files. Either sensor may be left out."""
-    from ..datasets.own import checked_depth_scale, depth_scale_of
-    from ..evaluation import predict as files
-    from ..files import refuse_overwrite
-    from ..models.model import load_model
-    from ..segmenter import Segmenter
+    from ..tools.predict import predict as run
 
-    if thermal and depth:
-        raise UserError("Give --thermal or --depth, not both.")
-    if not (rgb or thermal or depth):
-        raise UserError("There is nothing to segment. Give --rgb, and --thermal or --depth.")
-    jobs = files.plan(rgb, thermal or depth, out)
-    inputs = {path.resolve() for job in jobs for path in (job.rgb, job.aux) if path}
-    for target in (path for job in jobs for path in (job.labels, job.overlay)):
-        if target.resolve() in inputs:
-            raise UserError(f"{target} is one of the inputs. Choose another place for --out.")
-        refuse_overwrite(target, overwrite)
-    if depth:
-        depth_scale = checked_depth_scale(depth_scale) or depth_scale_of(depth)
-
-    modality = "depth" if depth else "thermal"
-    if model and not (thermal or depth):
-        modality = load_model(model).card.modality
-    models = [model or scoring.DEFAULT_MODELS[modality]]
-    open_model = partial(Segmenter, backend=backend, precision=precision, rig=rig, aligned=aligned)
-    with scoring.open_contenders(models, modality, open_model) as (contender,):
-        assert contender.segmenter
-        done = files.predict(contender.segmenter, jobs, depth_scale)
-        count = sum(1 for _ in scoring.with_progress(done, len(jobs), "Segmenting"))
-    print(f"Wrote {count} to {out / 'labels'} and {out / 'overlay'}.")
+    jobs = run(
+        out,
+        rgb,
+        thermal,
+        depth,
+        depth_scale=depth_scale,
+        model=model,
+        backend=backend,
+        precision=precision,
+        rig=rig,
+        aligned=aligned,
+        overwrite=overwrite,
+        progress=scoring.with_progress,
+    )
+    print(f"Wrote {len(jobs)} to {out / 'labels'} and {out / 'overlay'}.")

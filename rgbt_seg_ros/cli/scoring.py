@@ -4,24 +4,18 @@ import json
 import logging
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
-from ..errors import UserError
-
 if TYPE_CHECKING:
-    from ..evaluation.summary import Threshold
-    from ..evaluation.tally import Contender, Tally
-    from ..segmenter import Segmenter
+    from ..evaluation.summary import Evaluation
 
 Item = TypeVar("Item")
 
 THRESHOLD_MISSED = 3
-DEFAULT_MODELS = {"thermal": "street", "depth": "indoor"}
 
 _MODEL_HELP = "A shipped model's name, or a model file. Default: street, or indoor for depth."
 _EXITS = f"Exit with {THRESHOLD_MISSED} if"
@@ -44,30 +38,6 @@ MinIou = Annotated[
 log = logging.getLogger(__name__)
 
 
-@contextmanager
-def open_contenders(
-    models: Sequence[str], modality: str, open_model: Callable[[str], "Segmenter"]
-) -> Iterator[list["Contender"]]:
-    from ..allocator import keep_freed_memory
-    from ..evaluation.tally import Contender
-
-    keep_freed_memory()
-    names = [Path(model).stem for model in models]
-    if len(set(names)) < len(names):
-        names = [f"{number}: {model}" for number, model in enumerate(models, 1)]
-    with ExitStack() as stack:
-        contenders = []
-        for name, model in zip(names, models, strict=True):
-            segmenter = stack.enter_context(open_model(model))
-            if segmenter.card.modality != modality:
-                raise UserError(
-                    f"The model '{name}' takes RGB and {segmenter.card.modality}, not {modality}. "
-                    f"The shipped model for {modality} is '{DEFAULT_MODELS[modality]}'."
-                )
-            contenders.append(Contender(name, segmenter.card, segmenter))
-        yield contenders
-
-
 def with_progress(items: Iterable[Item], total: int, doing: str) -> Iterator[Item]:
     """A bar on a terminal, and otherwise a line now and then."""
     if sys.stderr.isatty():
@@ -84,21 +54,20 @@ def with_progress(items: Iterable[Item], total: int, doing: str) -> Iterator[Ite
             logged = time.monotonic()
 
 
-def print_result(tally: "Tally", summary: dict[str, Any], headline: str, as_json: bool) -> None:
+def print_result(result: "Evaluation", headline: str, as_json: bool) -> None:
     if as_json:
-        print(json.dumps(summary))
+        print(json.dumps(result.summary))
         return
     from rich.console import Console
 
     from ..evaluation.summary import score_table
 
     print(headline)
-    if tally.standings[0].scores():
-        Console().print(score_table(tally))
+    if result.tally.models[0].scores():
+        Console().print(score_table(result.tally))
 
 
-def enforce(thresholds: Sequence["Threshold"], tally: "Tally") -> None:
-    failures = [text for limit in thresholds if (text := limit.failure(tally.standings[0]))]
-    if failures:
-        log.error("Threshold missed. %s", " ".join(failures))
+def enforce(result: "Evaluation") -> None:
+    if result.missed:
+        log.error("Threshold missed. %s", " ".join(result.missed))
         raise typer.Exit(THRESHOLD_MISSED)

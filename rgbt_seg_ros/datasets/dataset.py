@@ -10,8 +10,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from ..errors import UserError, many_problems, unknown_name
-from ..models.card import NO_LABEL, Modality, Palette
+from ..core.errors import UserError, many_problems, unknown_name
+from ..core.labels import NO_LABEL, Palette
+from ..core.modalities import Modality
 from ..sensors.geometry import same_aspect, size_of, size_text
 
 

@@ -8,8 +8,9 @@ from pathlib import Path, PureWindowsPath
 
 import numpy as np
 
-from ..errors import UserError, many_problems
-from ..models.card import Modality, Palette, default_palette
+from ..core.errors import UserError, many_problems
+from ..core.labels import Palette, default_palette
+from ..core.modalities import Modality
 from ..sensors.image_files import (
     IMAGE_SUFFIXES,
     images_by_stem,

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ..errors import UserError
+from ..core.errors import UserError
 from .dataset import Dataset
 from .matlab import NYU_FILE, SUN_TOOLBOX, open_nyu, open_sun
 from .own import DESCRIPTION, own_layout

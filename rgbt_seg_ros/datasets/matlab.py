@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import UserError, unknown_name
-from ..models.card import default_palette
+from ..core.errors import UserError, unknown_name
+from ..core.labels import default_palette
 from ..sensors.image_files import as_labels, read_rgb
 from .dataset import Dataset, Frame, Sample, checked
 from .public import NYU_CLASSES, SUN_CLASSES, read_sun_depth, without_void

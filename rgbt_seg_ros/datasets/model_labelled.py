@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import UserError
+from ..core.errors import UserError
 from ..sensors.image_files import images_by_stem, read_labels
 
 MODEL_LABELLED = "model_labelled"

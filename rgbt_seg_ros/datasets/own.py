@@ -4,14 +4,15 @@ from collections import Counter
 from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, cast
 
 from PIL import ImageColor
 
-from ..errors import UserError, unknown_name
-from ..files import read_yaml
-from ..models.card import NO_LABEL, Modality, Palette
-from ..sensors.image_files import read_depth, read_thermal
+from ..core.errors import UserError, unknown_name
+from ..core.files import read_yaml
+from ..core.labels import NO_LABEL, Palette
+from ..core.modalities import MODALITIES, Modality
+from ..sensors.image_files import read_aux
 from .folders import FolderLayout
 
 DESCRIPTION = "dataset.yaml"
@@ -28,7 +29,7 @@ def own_layout(root: Path) -> FolderLayout:
             if key not in _KEYS and get_close_matches(key.lower(), _KEYS, cutoff=0.7):
                 raise unknown_name("key", key, _KEYS)
         modality = str(values.get("modality") or "").strip().lower()
-        if modality not in get_args(Modality):
+        if modality not in MODALITIES:
             raise UserError("`modality` must be thermal or depth.")
         classes = _classes(values.get("classes"))
         palette = _palette(values.get("palette"), len(classes))
@@ -37,10 +38,10 @@ def own_layout(root: Path) -> FolderLayout:
         raise UserError(f"{path}: {error}") from error
     return FolderLayout(
         name="own",
-        modality="depth" if modality == "depth" else "thermal",
+        modality=cast(Modality, modality),
         classes=classes,
         folders=("{split}/rgb", f"{{split}}/{modality}", "{split}/labels"),
-        read_aux=partial(read_depth, depth_scale=scale) if modality == "depth" else read_thermal,
+        read_aux=partial(read_aux, modality=modality, depth_scale=scale),
         palette=palette,
     )
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import UserError
-from ..models.card import NO_LABEL
+from ..core.errors import UserError
+from ..core.labels import NO_LABEL
 from ..sensors.image_files import read_depth, read_image, read_labels
 from .folders import FolderLayout
 

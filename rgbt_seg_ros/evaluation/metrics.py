@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from ..errors import UserError
-from ..models.card import NO_LABEL
+from ..core.errors import UserError
+from ..core.labels import NO_LABEL
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from ..models.card import Modality
-from ..segmenter import Segmenter
+from ..core.modalities import MODALITIES, Modality
+from ..inference.segmenter import Segmenter
 from ..sensors.geometry import resize, size_of
 from ..sensors.normalise import normalise
 
@@ -76,7 +76,7 @@ def snapshot(
     if aux is not None and segmenter:
         aux = segmenter.register(aux, (width, height))
     elif aux is not None:
-        aux = normalise(aux, "log_depth" if modality == "depth" else "adaptive")
+        aux = normalise(aux, MODALITIES[modality].normalisation)
     return Snapshot(
         name, small(rgb), small(aux), small(truth, True), [small(m, True) for m in masks]
     )

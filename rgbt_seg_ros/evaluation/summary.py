@@ -8,23 +8,32 @@ from typing import Any
 from rich.table import Table
 from rich.text import Text
 
-from ..errors import UserError, unknown_name
-from .tally import Standing, Tally
+from ..core.errors import UserError, unknown_name
+from .tally import ModelScores, Tally
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    summary: dict[str, Any]
+    """What `--json` prints."""
+    tally: Tally
+    missed: list[str]
+    """The thresholds that were not met, in words."""
 
 
 def summarise(tally: Tally) -> dict[str, Any]:
-    """The first contender's figures, and under `models` everyone's if there are several."""
-    each = [_figures(standing) for standing in tally.standings]
+    """The first source's figures, and under `models` everyone's if there are several."""
+    each = [_figures(scored) for scored in tally.models]
     return each[0] | ({"models": each} if len(each) > 1 else {})
 
 
 def score_table(tally: Tally) -> Table:
     table = Table("Class", box=None, header_style="bold", pad_edge=False)
     scores = []
-    for standing in tally.standings:
-        if score := standing.scores():
+    for scored in tally.models:
+        if score := scored.scores():
             scores.append(score)
-            title = f"{standing.contender.name}\n" if len(tally.standings) > 1 else ""
+            title = f"{scored.source.name}\n" if len(tally.models) > 1 else ""
             table.add_column(Text(f"{title}IoU"), justify="right")
             table.add_column("Accuracy", justify="right")
     for name in tally.classes:
@@ -41,13 +50,17 @@ class Threshold:
     """None stands for the mean."""
     minimum: float
 
-    def failure(self, standing: Standing) -> str | None:
-        scores, name = standing.scores(), self.class_name
+    def failure(self, scored: ModelScores) -> str | None:
+        scores, name = scored.scores(), self.class_name
         what = "mIoU" if name is None else f"The IoU of {name}"
         value = None if scores is None else scores.miou if name is None else scores.iou[name]
         if value is None:
             return f"{what} cannot be checked: the labels hold no such pixel."
         return f"{what} is {value:.2f}, under {self.minimum:g}." if value < self.minimum else None
+
+
+def missed(thresholds: Sequence[Threshold], tally: Tally) -> list[str]:
+    return [text for limit in thresholds if (text := limit.failure(tally.models[0]))]
 
 
 def parse_thresholds(
@@ -69,10 +82,10 @@ def parse_thresholds(
     return thresholds
 
 
-def _figures(standing: Standing) -> dict[str, Any]:
-    figures: dict[str, Any] = {"model": standing.contender.name}
-    if segmenter := standing.contender.segmenter:
+def _figures(scored: ModelScores) -> dict[str, Any]:
+    figures: dict[str, Any] = {"model": scored.source.name}
+    if segmenter := scored.source.segmenter:
         figures |= {"backend": segmenter.backend.name, "precision": segmenter.backend.precision}
-    if scores := standing.scores():
-        figures |= asdict(scores) | {"labelled_without_mask": standing.unmasked}
+    if scores := scored.scores():
+        figures |= asdict(scores) | {"labelled_without_mask": scored.unmasked}
     return figures

@@ -7,10 +7,12 @@ from functools import cached_property
 import cv2
 import numpy as np
 
+from ..core.errors import UserError
+from ..core.labels import NO_LABEL, Palette, has_background
+from ..core.modalities import Modality
 from ..datasets.dataset import label_histogram
-from ..errors import UserError
-from ..models.card import NO_LABEL, Modality, ModelCard, Palette, has_background
-from ..segmenter import Segmenter
+from ..inference.segmenter import Segmenter
+from ..models.card import ModelCard
 from .metrics import ConfusionMatrix, Scores
 from .shortlist import Shortlist, Snapshot, snapshot
 from .timings import Timings
@@ -35,7 +37,7 @@ class Observation:
 
     name: str
     masks: Sequence[Mask | None]
-    """One for each contender."""
+    """One for each source."""
     rgb: np.ndarray | None = None
     aux: np.ndarray | None = None
     truth: np.ndarray | None = None
@@ -43,7 +45,7 @@ class Observation:
 
 
 @dataclass(frozen=True)
-class Contender:
+class MaskSource:
     """A source of masks: a model, a folder of predictions or a recorded topic."""
 
     name: str
@@ -53,10 +55,10 @@ class Contender:
 
 
 @dataclass
-class Standing:
-    """How one contender is doing."""
+class ModelScores:
+    """How one source is doing."""
 
-    contender: Contender
+    source: MaskSource
     matrix: ConfusionMatrix
     id_table: np.ndarray | None
     pixels: np.ndarray = field(default_factory=lambda: np.zeros(256, np.int64))
@@ -69,20 +71,20 @@ class Standing:
 
 
 class Tally:
-    """Frames are ranked by the first contender's masks."""
+    """Frames are ranked by the first source's masks."""
 
     def __init__(
         self,
-        contenders: Sequence[Contender],
+        sources: Sequence[MaskSource],
         classes: tuple[str, ...],
         palette: Palette,
         modality: Modality,
         keeps_pictures: bool = True,
     ) -> None:
         self.classes, self.palette, self.modality = classes, palette, modality
-        self.standings = [
-            Standing(contender, ConfusionMatrix(classes), _id_table(contender.card, classes))
-            for contender in contenders
+        self.models = [
+            ModelScores(source, ConfusionMatrix(classes), _id_table(source.card, classes))
+            for source in sources
         ]
         self.timings = Timings()
         shown = 6 if keeps_pictures else 0
@@ -91,10 +93,10 @@ class Tally:
         )
 
     def add(self, seen: Observation) -> None:
-        labels = [self._count(s, m) for s, m in zip(self.standings, seen.masks, strict=True)]
+        labels = [self._count(s, m) for s, m in zip(self.models, seen.masks, strict=True)]
 
         def picture() -> Snapshot:
-            segmenter = self.standings[0].contender.segmenter
+            segmenter = self.models[0].source.segmenter
             return snapshot(
                 seen.name, seen.rgb, seen.aux, seen.truth, labels, self.modality, segmenter
             )
@@ -106,33 +108,31 @@ class Tally:
             return
         try:
             counts = [
-                self._score(s, seen.truth, m) for s, m in zip(self.standings, labels, strict=True)
+                self._score(s, seen.truth, m) for s, m in zip(self.models, labels, strict=True)
             ]
         except UserError as error:
             raise UserError(f"Cannot score {seen.name}. {error}") from error
         if first is None:
-            self.unmasked.offer(self.standings[0].unmasked, None, picture)
+            self.unmasked.offer(self.models[0].unmasked, None, picture)
         elif counts[0].any():
             alone = ConfusionMatrix(self.classes)
             alone.counts = counts[0]
             self.worst.offer(alone.scores().miou, seen.time_s, picture)
 
-    def _count(self, standing: Standing, mask: Mask | None) -> np.ndarray | None:
+    def _count(self, scored: ModelScores, mask: Mask | None) -> np.ndarray | None:
         if mask is None:
             return None
-        table = standing.id_table
+        table = scored.id_table
         labels = mask.labels if table is None else cv2.LUT(mask.labels, table)
-        standing.pixels += label_histogram(labels)
-        standing.masks += 1
+        scored.pixels += label_histogram(labels)
+        scored.masks += 1
         return labels
 
     def _score(
-        self, standing: Standing, truth: np.ndarray, labels: np.ndarray | None
+        self, scored: ModelScores, truth: np.ndarray, labels: np.ndarray | None
     ) -> np.ndarray:
-        standing.unmasked += labels is None
-        return standing.matrix.add(
-            truth, np.full_like(truth, NO_LABEL) if labels is None else labels
-        )
+        scored.unmasked += labels is None
+        return scored.matrix.add(truth, np.full_like(truth, NO_LABEL) if labels is None else labels)
 
 
 def _id_table(card: ModelCard | None, classes: tuple[str, ...]) -> np.ndarray | None:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
-from ..errors import UserError
-from ..files import atomic_path
+from ..core.errors import UserError
+from ..core.files import atomic_path
 
 _PLAN, _FACTS, _MODEL = "engine.plan", "engine.json", "model.onnx"
 

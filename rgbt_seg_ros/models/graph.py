@@ -10,15 +10,12 @@ from zipfile import BadZipFile
 import numpy as np
 import onnx
 
-from ..errors import UserError
+from ..core.errors import UserError
 
 INPUTS = ("rgb", "aux")
 """uint8, 1 x H x W x 3 and 1 x H x W x 1. `aux` is the normalised thermal or depth plane."""
 OUTPUTS = ("labels", "confidence")
 """uint8, 1 x h x w. They cover the whole input, at its resolution or a coarser one."""
-
-Pair = tuple[np.ndarray, np.ndarray]
-"""`rgb` and `aux`, or labels and confidence, as a back end takes and gives them."""
 
 
 def graph_inputs(rgb: np.ndarray, aux: np.ndarray) -> dict[str, np.ndarray]:

@@ -6,7 +6,7 @@ from pathlib import Path
 import onnx
 from google.protobuf.message import DecodeError
 
-from ..errors import UserError
+from ..core.errors import UserError
 from .card import CARD_KEY, ModelCard
 from .engine_file import is_engine_file, read_embedded_model
 from .graph import metadata

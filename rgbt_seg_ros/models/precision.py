@@ -4,7 +4,7 @@ from typing import Literal
 
 import onnx
 
-from ..errors import unknown_name
+from ..core.errors import unknown_name
 from .half import fp32_nodes, to_fp16
 from .quantise import to_int8
 

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from ..errors import UserError
+from ..core.errors import UserError
 from .graph import copy_of, replace_nodes
 from .ranges import Range, has_ranges, stored_ranges
 

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from ..allocator import MMAP_THRESHOLD_BYTES, TRIM_THRESHOLD_BYTES
+from ..core.allocator import MMAP_THRESHOLD_BYTES, TRIM_THRESHOLD_BYTES
 
 NODE_COMMAND = (sys.executable, "-m", "rgbt_seg_ros.node")
 PROFILE_VARIABLE = "FASTRTPS_DEFAULT_PROFILES_FILE"

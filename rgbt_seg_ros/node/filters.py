@@ -3,19 +3,18 @@
 from types import SimpleNamespace
 from typing import Any
 
-from ..errors import UserError
-from ..pairing import OTHER, Frame, Pair, Sensor
-from ..settings import Settings
-from ..stream import Selector
+from ..core.errors import UserError
+from ..stream.pairing import OTHER, Pair, Sensor, StampedMessage
+from ..stream.settings import Settings
 from .messages import header
 
 _QUEUE_SIZE = 10
 
 
-class FilterPairing:
-    """Replaces the selector's fused pairs. Liveness and fallback remain the selector's."""
+class FilterMatcher:
+    """A `Matcher` for the selector."""
 
-    def __init__(self, settings: Settings, selector: Selector) -> None:
+    def __init__(self, settings: Settings) -> None:
         try:
             import message_filters
         except ImportError as error:
@@ -23,28 +22,19 @@ class FilterPairing:
                 f"sync:={settings.sync} needs message_filters, which comes with a ROS install. "
                 "The default, sync:=nearest, does not."
             ) from error
-        self._library, self._settings, self._selector = message_filters, settings, selector
-        self._fed: dict[Sensor, Frame | None] = dict.fromkeys(OTHER)
+        self._library, self._settings = message_filters, settings
         self._matched: list[Pair] = []
         self._restart(epoch=0)
 
-    def instead_of(self, pairs: list[Pair]) -> list[Pair]:
-        """Feeds the synchronizer any new frames, and gives its pairs and the lone frames."""
-        for sensor, track in self._selector.pairer.tracks.items():
-            if track.newest and track.newest is not self._fed[sensor]:
-                self._fed[sensor] = track.newest
-                self._feed(sensor, track.newest)
-        matched, self._matched = self._matched, []
-        fusing = len(self._selector.in_use()) == 2
-        return matched if fusing else [pair for pair in pairs if not pair.fused]
-
-    def _feed(self, sensor: Sensor, frame: Frame) -> None:
+    def add(self, sensor: Sensor, frame: StampedMessage) -> list[Pair]:
         # After a jump back, a synchronizer's full queue would evict every new frame.
         if frame.epoch > self._epoch:
             self._restart(frame.epoch)
         if frame.epoch == self._epoch:
             stamped = SimpleNamespace(header=header(max(frame.stamp_ns, 0)), frame=frame)
             self._sources[sensor].signalMessage(stamped)
+        matched, self._matched = self._matched, []
+        return matched
 
     def _restart(self, epoch: int) -> None:
         self._epoch = epoch

@@ -13,18 +13,22 @@ from rclpy.qos import QoSPolicyKind, QoSProfile, ReliabilityPolicy
 from rclpy.qos_overriding_options import QoSOverridingOptions
 from sensor_msgs.msg import CompressedImage, Image
 
-from ..pairing import MS, SECOND, Sensor
-from ..settings import Settings
+from ..core.modalities import MODALITIES
+from ..core.units import MS, SECOND
+from ..stream.pairing import Sensor
+from ..stream.settings import Settings
 
 IMAGE_TYPES = {"sensor_msgs/msg/Image": Image, "sensor_msgs/msg/CompressedImage": CompressedImage}
 
+_TRANSPORTS = {"rgb": ("compressed",)} | {name: m.transports for name, m in MODALITIES.items()}
 _DEPTH = 5
+_PAUSE_NS = 300 * MS
 _REFRESH_NS, _FLOWING_REFRESH_NS = 100 * MS, SECOND
 """Asking the graph for publishers holds up frames, so it is done less often while they come."""
 
 
 @dataclass(frozen=True)
-class Source:
+class ImageTopic:
     topic: str
     message_type: type
     reliability: ReliabilityPolicy
@@ -32,7 +36,7 @@ class Source:
 
 def candidate_topics(node: Node, topic: str, kind: str, transport: str) -> list[str]:
     """The full names under which a camera may publish, the preferred first."""
-    compressed = ["/compressedDepth", "/compressed"] if kind == "depth" else ["/compressed"]
+    compressed = [f"/{name}" for name in _TRANSPORTS[kind]]
     suffixes = {"auto": ["", *compressed], "raw": [""], "compressed": compressed}[transport]
     base, names = node.resolve_topic_name(topic), []
     for suffix in suffixes:
@@ -43,14 +47,14 @@ def candidate_topics(node: Node, topic: str, kind: str, transport: str) -> list[
     return names
 
 
-def find_source(node: Node, topics: list[str]) -> Source | None:
+def find_source(node: Node, topics: list[str]) -> ImageTopic | None:
     """The first topic with an image publisher, and the reliability that all of them offer."""
     for topic in topics:
         found = [p for p in node.get_publishers_info_by_topic(topic) if p.topic_type in IMAGE_TYPES]
         if found:
             reliable = all(p.qos_profile.reliability == ReliabilityPolicy.RELIABLE for p in found)
             reliability = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
-            return Source(topic, IMAGE_TYPES[found[0].topic_type], reliability)
+            return ImageTopic(topic, IMAGE_TYPES[found[0].topic_type], reliability)
     return None
 
 
@@ -67,7 +71,7 @@ class Input:
         # Listening before a publisher appears catches the first frames of a bag.
         first = self._topics[0]
         message_type = CompressedImage if "/compressed" in first else Image
-        self._subscribe(found or Source(first, message_type, ReliabilityPolicy.RELIABLE))
+        self._subscribe(found or ImageTopic(first, message_type, ReliabilityPolicy.RELIABLE))
 
     def refresh(self) -> None:
         found = find_source(self._node, self._topics)
@@ -85,7 +89,7 @@ class Input:
     def close(self) -> None:
         self._node.destroy_subscription(self.subscription)
 
-    def _subscribe(self, source: Source) -> None:
+    def _subscribe(self, source: ImageTopic) -> None:
         self.source = source
         policies = [QoSPolicyKind.HISTORY, QoSPolicyKind.DEPTH, QoSPolicyKind.DURABILITY]
         # Declared by default, this parameter would pin the first publisher's reliability.
@@ -120,6 +124,7 @@ class Receiver:
         self._deliver, self._context = deliver, node.context
         self._error: Exception | None = None
         self._stopping = False
+        self._awake_ns, self._resumed_ns = time.monotonic_ns(), 0
         self._thread = Thread(target=self._run, name="receiver", daemon=True)
         self._thread.start()
 
@@ -127,6 +132,10 @@ class Receiver:
         """Raises what stopped the thread, if anything did."""
         if self._error:
             raise self._error
+
+    def was_paused(self, now_ns: int) -> bool:
+        """Whether the process did not run for a while, within about the last second."""
+        return now_ns - self._awake_ns > _PAUSE_NS or now_ns - self._resumed_ns < SECOND
 
     def close(self) -> None:
         self._stopping = True
@@ -145,11 +154,15 @@ class Receiver:
                 for camera in self.inputs.values():
                     wait_set.add_subscription(camera.subscription.handle)
                 wait_set.wait(_REFRESH_NS)
+                now_ns = time.monotonic_ns()
+                if now_ns - self._awake_ns > _PAUSE_NS:
+                    self._resumed_ns = now_ns
+                self._awake_ns = now_ns
                 for sensor, camera in self.inputs.items():
                     if (message := camera.take()) is not None:
                         heard.add(sensor)
                         self._deliver(sensor, message)
-                waited_ns = time.monotonic_ns() - refreshed_ns
+                waited_ns = now_ns - refreshed_ns
                 if waited_ns > (
                     _FLOWING_REFRESH_NS if heard == self.inputs.keys() else _REFRESH_NS
                 ):

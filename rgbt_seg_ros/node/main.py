@@ -9,8 +9,9 @@ import traceback
 from threading import Event
 from typing import Any
 
-from ..allocator import keep_freed_memory
-from ..errors import UserError
+from ..core.allocator import keep_freed_memory
+from ..core.errors import BackendError, UserError
+from ..core.faults import Code, Fault, Level
 from .environment import allocator_variables, transport_variables
 
 
@@ -32,7 +33,7 @@ def require_ros() -> None:
         import rclpy  # noqa: F401
     except ImportError as error:
         raise UserError(
-            f"Cannot import rclpy ({error}). Source your ROS 2 install, or on a machine "
+            f"Cannot import rclpy ({error}). ImageTopic your ROS 2 install, or on a machine "
             "without one, install this package with its `ros` extra."
         ) from error
 
@@ -63,9 +64,7 @@ def _run(stopping: Event) -> int:
     from rclpy.executors import SingleThreadedExecutor
     from rclpy.signals import SignalHandlerOptions
 
-    from ..stream.health import Level, Problem
     from .segmentation_node import SegmentationNode
-    from .worker import InferenceError
 
     try:
         rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
@@ -89,8 +88,8 @@ def _run(stopping: Event) -> int:
             executor.spin_once(timeout_sec=0.25)
         node.unload()
         return 0
-    except InferenceError as error:
-        node.say([Problem(Level.ERROR, str(error))])
+    except BackendError as error:
+        node.say([Fault(Code.BACKEND_FAILED, Level.ERROR, str(error))])
         return 1
     finally:
         # This tells peers that we have gone, and removes the shared-memory segment.

@@ -9,15 +9,10 @@ from diagnostic_msgs.msg import DiagnosticStatus, KeyValue
 from sensor_msgs.msg import CompressedImage, Image
 from std_msgs.msg import Header
 
-from ..pairing import SECOND
+from ..core.units import SECOND
+from ..sensors.messages import image_fields
 
 STATUS_SUFFIX = ": segmentation"
-_ENCODINGS = {
-    ("uint8", 3): "rgb8",
-    ("uint8", 2): "mono8",
-    ("uint16", 2): "mono16",
-    ("float32", 2): "32FC1",
-}
 
 
 def header(stamp_ns: int, frame_id: str = "") -> Header:
@@ -27,16 +22,10 @@ def header(stamp_ns: int, frame_id: str = "") -> Header:
 
 def image_message(pixels: np.ndarray, header: Header, encoding: str | None = None) -> Image:
     """With no row padding. By default three channels are rgb8."""
-    pixels = np.ascontiguousarray(pixels)
-    message = Image(
-        header=header,
-        height=pixels.shape[0],
-        width=pixels.shape[1],
-        encoding=encoding or _ENCODINGS[pixels.dtype.name, pixels.ndim],
-        step=pixels[0].nbytes,
-    )
+    fields = image_fields(pixels, encoding)
+    data, message = fields.pop("data"), Image(header=header, **fields)
     # Assigning to `data` would check every byte in Python.
-    message.data.frombytes(pixels.data.cast("B"))
+    message.data.frombytes(data.data)
     return message
 
 

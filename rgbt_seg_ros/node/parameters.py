@@ -11,9 +11,9 @@ from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescri
 from rclpy.node import Node
 from rclpy.parameter import Parameter
 
-from ..errors import UserError, unknown_name
-from ..parameter_files import matching_parameters, with_files_beside
-from ..settings import NAMES, Settings, unknown_parameters
+from ..core.errors import UserError, unknown_name
+from ..stream.parameter_files import matching_parameters, with_files_beside
+from ..stream.settings import NAMES, Settings, unknown_parameters
 
 _ARRAY_TYPES: dict[Any, Parameter.Type] = {
     tuple[int, ...]: Parameter.Type.INTEGER_ARRAY,

@@ -17,11 +17,11 @@ from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import Image
 
-from ..errors import UserError
-from ..models.card import Modality
-from ..models.graph import Pair
-from ..pairing import MS, SECOND
-from ..stream import stamp_ns_of
+from ..core.errors import UserError
+from ..core.modalities import Modality
+from ..core.units import MS, SECOND
+from ..sensors.geometry import ArrayPair
+from ..sensors.messages import stamp_ns_of
 from .environment import NODE_COMMAND, child_environment, stay_on_this_machine, transport_variables
 from .messages import header, image_message
 
@@ -56,7 +56,7 @@ class Playback:
 
 
 def play(
-    pairs: Sequence[Pair],
+    pairs: Sequence[ArrayPair],
     modality: Modality,
     parameters: Mapping[str, object],
     frames: int,
@@ -96,7 +96,7 @@ def play(
             if node.poll() is not None:
                 raise UserError("The node stopped; its message is above.")
 
-        def send(pair: Pair, tick: int) -> int:
+        def send(pair: ArrayPair, tick: int) -> int:
             stamped = header(tick, "camera")
             messages = (
                 image_message(pair[0], stamped, rgb_encoding),

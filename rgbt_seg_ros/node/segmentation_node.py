@@ -1,6 +1,5 @@
 """The lifecycle node: configuring loads the model, and activating starts the streams."""
 
-import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from threading import Event
@@ -14,17 +13,16 @@ from rclpy.clock import Clock, ClockType
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
 from rclpy.parameter import Parameter
 
-from ..errors import UserError
-from ..segmenter import Segmenter
-from ..settings import NAMES, Settings
-from ..stream import open_segmenter
-from ..stream.health import Level, Problem
+from ..core.errors import BackendError, UserError
+from ..core.faults import Code, Fault, Level, joined_codes, worst_first
+from ..inference.segmenter import Segmenter
+from ..stream.pipeline import open_segmenter
+from ..stream.settings import NAMES, Settings
 from .environment import release_freed_memory
 from .messages import header, status_message
-from .outputs import Outputs
 from .parameters import declare_settings, read_settings
+from .publishers import Publishers
 from .session import Session
-from .worker import InferenceError
 
 _REPORT_S = 1.0
 
@@ -38,11 +36,13 @@ class SegmentationNode(LifecycleNode):
         """Why the last transition failed. rclpy would swallow it."""
         self._stopping = stopping
         self._segmenter: Segmenter | None = None
-        self._outputs: Outputs | None = None
+        self._outputs: Publishers | None = None
         self._session: Session | None = None
         self._logged: set[str] = set()
         try:
-            self._typos = [Problem(Level.WARN, text) for text in declare_settings(self)]
+            self._typos = [
+                Fault(Code.UNKNOWN_PARAMETER, Level.WARN, text) for text in declare_settings(self)
+            ]
         except UserError:
             # Each failed start would leave a shared-memory segment behind.
             self.destroy_node()
@@ -76,28 +76,28 @@ class SegmentationNode(LifecycleNode):
         super().destroy_node()
 
     def say(
-        self, problems: list[Problem], values: dict[str, object] | None = None, log: bool = True
+        self, faults: list[Fault], values: dict[str, object] | None = None, log: bool = True
     ) -> None:
-        """Publishes diagnostics, and logs each problem as it appears."""
-        problems = sorted(problems + self._typos, key=lambda problem: -problem.level)
-        level = problems[0].level if problems else Level.OK
-        text = " ".join(problem.text for problem in problems) or "Both sensors are fused."
-        status = status_message(self.get_fully_qualified_name(), level, text, values or {})
+        """Publishes diagnostics, and logs each fault as it appears."""
+        faults = worst_first(faults + self._typos)
+        level = faults[0].level if faults else Level.OK
+        text = " ".join(fault.text for fault in faults) or "Both sensors are fused."
+        values = (values or {}) | {"faults": joined_codes(faults)}
+        status = status_message(self.get_fully_qualified_name(), level, text, values)
         now = header(self.get_clock().now().nanoseconds)
         self._diagnostics.publish(DiagnosticArray(header=now, status=[status]))
         if not log:
             return
 
-        # A figure that wavers does not make a new problem.
-        current = {re.sub(r"\d", "", problem.text): problem for problem in problems}
-        for problem in (current[key] for key in current if key not in self._logged):
-            if problem.level == Level.ERROR:
-                self.get_logger().error(problem.text)
+        current = {fault.code for fault in faults}
+        for fault in (fault for fault in faults if fault.code not in self._logged):
+            if fault.level == Level.ERROR:
+                self.get_logger().error(fault.text)
             else:
-                self.get_logger().warning(problem.text)
+                self.get_logger().warning(fault.text)
         if self._logged and not current:
             self.get_logger().info(text)
-        self._logged = set(current)
+        self._logged = current
 
     def _attempt(
         self, step: Callable[[], None], undo: Callable[[], None] | None = None
@@ -115,7 +115,7 @@ class SegmentationNode(LifecycleNode):
     def _configure(self) -> None:
         self.settings = read_settings(self)
         self._segmenter = self._load()
-        self._outputs = Outputs(self, self.settings, self._segmenter.card)
+        self._outputs = Publishers(self, self.settings, self._segmenter.card)
 
     def _start(self) -> None:
         assert self._outputs
@@ -150,12 +150,12 @@ class SegmentationNode(LifecycleNode):
                 raise UserError("Stopped while the model was loading.")
             waiting = "No masks yet: loading or building the engine."
             self.get_logger().info(waiting, throttle_duration_sec=30)
-            self.say([Problem(Level.ERROR, waiting)], log=False)
+            self.say([Fault(Code.LOADING, Level.ERROR, waiting)], log=False)
         release_freed_memory()
         return loading.result()
 
     def _report(self) -> None:
-        if isinstance(self.failure, InferenceError):
+        if isinstance(self.failure, BackendError):
             raise self.failure
         if self._stopping.is_set():
             return  # The cameras may have been stopped with it, and that is no fault.
@@ -163,9 +163,9 @@ class SegmentationNode(LifecycleNode):
             self._session.check()
             self.say(*self._session.report(), log=not self._session.is_starting())
         elif self.failure:
-            self.say([Problem(Level.ERROR, str(self.failure))])
+            self.say([Fault(Code.TRANSITION_FAILED, Level.ERROR, str(self.failure))])
         else:
-            self.say([Problem(Level.WARN, "The node is not active.")], log=False)
+            self.say([Fault(Code.INACTIVE, Level.WARN, "The node is not active.")], log=False)
 
     def _validate(self, changes: list[Parameter]) -> SetParametersResult:
         try:

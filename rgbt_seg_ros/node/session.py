@@ -2,32 +2,41 @@
 
 import time
 from collections import Counter
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 from rclpy.node import Node
 
-from ..pairing import MS, SECOND
-from ..segmenter import Segmenter
-from ..settings import Settings
-from ..stream import Pipeline
-from ..stream.health import Level, Problem
+from ..core.faults import Code, Fault, Level
+from ..core.units import MS, SECOND
+from ..inference.segmenter import Segmenter
+from ..stream.pipeline import Pipeline
+from ..stream.settings import Settings
+from ..stream.snapshot import Snapshot
+from .filters import FilterMatcher
 from .inputs import Input, Receiver
-from .outputs import Outputs
+from .publishers import Publishers
+from .transport import transport_fault
+from .watchdog import Watchdog
 from .worker import Worker
 
 _FRAMES_WITHOUT_A_MASK = 5
 _START_NS = 4 * SECOND
+_LAST_RESORT_S = 5
+_NOTABLE_LOSS = 0.25
 
 
 class Session:
     def __init__(
-        self, node: Node, settings: Settings, segmenter: Segmenter, outputs: Outputs
+        self, node: Node, settings: Settings, segmenter: Segmenter, publishers: Publishers
     ) -> None:
-        self._pipeline = Pipeline(settings, segmenter)
-        self._worker = Worker(self._pipeline, partial(outputs.publish, segmenter))
-        cameras = self._pipeline.cameras.items()
-        self.inputs = {sensor: Input(node, camera.kind, settings) for sensor, camera in cameras}
+        matcher = None if settings.sync == "nearest" else FilterMatcher(settings)
+        self._pipeline = Pipeline(settings, segmenter, matcher)
+        self._worker = Worker(self._pipeline, partial(publishers.publish, segmenter))
+        kinds = self._pipeline.kinds.items()
+        self.inputs = {sensor: Input(node, kind, settings) for sensor, kind in kinds}
+        self._watchdog = Watchdog(settings.inference_timeout + _LAST_RESORT_S)
         self._receiver = Receiver(node, self.inputs, self._worker.add)
         self._counts: Counter[str] = Counter()
         self._started_ns = self._counted_ns = time.monotonic_ns()
@@ -36,39 +45,31 @@ class Session:
         """Call about once a second. Raises if a thread has died or hangs."""
         self._receiver.check()
         self._worker.check()
+        self._watchdog.feed()
 
     def close(self) -> None:
+        self._watchdog.close()
         self._receiver.close()
         self._worker.stop()
 
     def is_starting(self) -> bool:
         """Whether a camera that has sent nothing may just not have been discovered yet."""
-        heard = all(intake.messages for intake in self._pipeline.selector.intakes.values())
-        return not heard and time.monotonic_ns() - self._started_ns < _START_NS
+        now_ns = time.monotonic_ns()
+        heard = all(sensor.messages for sensor in self._pipeline.snapshot(now_ns).sensors.values())
+        return not heard and now_ns - self._started_ns < _START_NS
 
-    def report(self) -> tuple[list[Problem], dict[str, object]]:
-        """The problems, and the figures of `/diagnostics`. Rates are since the last report."""
-        pipeline, selector = self._pipeline, self._pipeline.selector
-        with self._worker.lock:
-            now_ns = time.monotonic_ns()
-            problems, offset_ns = pipeline.problems(now_ns), selector.liveness.offset_ns()
-            latencies_ns, skews_ns = list(self._worker.latencies_ns), list(self._worker.skews_ns)
-        counts = Counter({c.kind: selector.intakes[s].frames for s, c in self.inputs.items()})
-        counts["mask"] = pipeline.fused + pipeline.single_sensor
+    def report(self) -> tuple[list[Fault], dict[str, object]]:
+        """The faults, and the figures of `/diagnostics`. Rates are since the last report."""
+        pipeline, now_ns = self._pipeline, time.monotonic_ns()
+        seen, (latencies_ns, skews_ns) = pipeline.snapshot(now_ns), self._worker.recent_ns()
+        counts = Counter({sensor.kind: sensor.frames for sensor in seen.sensors.values()})
+        counts["mask"] = seen.totals["fused"] + seen.totals["single_sensor"]
         new, elapsed_s = counts - self._counts, (now_ns - self._counted_ns) / SECOND
         self._counts, self._counted_ns = counts, now_ns
-
-        problems += [
-            Problem(Level.WARN, f"Nothing publishes {camera.source.topic}: try `rgbt-seg doctor`.")
-            for camera in self.inputs.values()
-            if not camera.has_publisher
-        ]
-        flowing = min(new[c.kind] for c in self.inputs.values()) >= _FRAMES_WITHOUT_A_MASK
-        if flowing and not new["mask"]:
-            text = (
-                f"Both streams flow, but no mask came of them (sync is {pipeline.settings.sync})."
-            )
-            problems.append(Problem(Level.ERROR, text))
+        faults = [*seen.faults, *self._topic_faults(seen, new)]
+        if self._receiver.was_paused(now_ns):
+            text = "The node itself did not run for a while: it was paused, or starved of CPU time."
+            faults = [Fault(Code.NODE_PAUSED, Level.WARN, text)]
 
         backend = pipeline.segmenter.backend
         values: dict[str, object] = {
@@ -77,16 +78,31 @@ class Session:
             "precision": backend.precision,
             **{f"{camera.kind}_topic": camera.source.topic for camera in self.inputs.values()},
             **{f"{name}_rate_hz": f"{new[name] / elapsed_s:.1f}" for name in counts},
-            "pairs": pipeline.fused,
-            "single_sensor": pipeline.single_sensor,
-            "skipped": pipeline.skipped,
-            "unpaired": selector.pairer.unpaired,
-            "dropped": self._worker.dropped,
-            "clock_offset_ms": "" if offset_ns is None else f"{-offset_ns / MS:.1f}",
+            "pairs": seen.totals["fused"],
+            "single_sensor": seen.totals["single_sensor"],
+            **{f"{sensor.kind}_state": sensor.state.value for sensor in seen.sensors.values()},
+            "skipped": seen.skipped,
+            "unpaired": seen.unpaired,
+            "dropped": seen.totals["dropped"],
+            "clock_offset_ms": "" if seen.offset_ns is None else f"{-seen.offset_ns / MS:.1f}",
             **_percentiles("skew", skews_ns, (50, 99)),
             **_percentiles("latency", latencies_ns, (50, 95, 99)),
         }
-        return problems, values
+        return faults, values
+
+    def _topic_faults(self, seen: Snapshot, new: Counter[str]) -> Iterator[Fault]:
+        for sensor, camera in self.inputs.items():
+            topic, flowing = camera.source.topic, new[camera.kind] > 1
+            if not camera.has_publisher:
+                text = f"Nothing publishes {topic}: try `rgbt-seg doctor`."
+                yield Fault(Code.NO_PUBLISHER, Level.WARN, text, camera.kind)
+            elif fault := transport_fault(seen.sensors[sensor], topic, _NOTABLE_LOSS, flowing):
+                yield fault
+        both_flow = min(new[c.kind] for c in self.inputs.values()) >= _FRAMES_WITHOUT_A_MASK
+        if both_flow and not new["mask"] and not any(f.kind is Code.NO_MASKS for f in seen.faults):
+            sync = self._pipeline.settings.sync
+            text = f"Both streams flow, but no mask came of them (sync is {sync})."
+            yield Fault(Code.NO_MASKS, Level.ERROR, text)
 
 
 def _percentiles(name: str, samples_ns: list[int], ranks: tuple[int, ...]) -> dict[str, str]:

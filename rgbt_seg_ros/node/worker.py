@@ -1,40 +1,32 @@
 """Inference on its own thread, always on the newest pair."""
 
-import faulthandler
 import time
 from collections import deque
 from collections.abc import Callable
 from threading import Condition, Thread
 from typing import Any
 
-from ..pairing import SECOND, Pair, Sensor
-from ..stream import Pipeline, Result
-from .filters import FilterPairing
+from ..core.errors import BackendError
+from ..core.units import SECOND
+from ..stream.pairing import Pair, Sensor
+from ..stream.pipeline import Pipeline, Result
 
 _RECENT_MASKS = 300
-_LAST_RESORT_S = 5
-
-
-class InferenceError(RuntimeError):
-    """Inference died or hangs. The process must end, so that a supervisor can restart it."""
+_LONGEST_CHECK_GAP_NS = 3 * SECOND // 2
+"""Any more between two checks was a pause of the whole process, and not inference's time."""
 
 
 class Worker:
     def __init__(self, pipeline: Pipeline, publish: Callable[[Result], None]) -> None:
-        self.pipeline = pipeline
-        self.lock = Condition()
-        """Held around everything that touches the selector."""
-        self.dropped = 0
-        """Pairs that a newer one replaced before their turn came."""
-        self.latencies_ns: deque[int] = deque(maxlen=_RECENT_MASKS)
-        self.skews_ns: deque[int] = deque(maxlen=_RECENT_MASKS)
-        settings = pipeline.settings
-        self._publish, self._timeout_s = publish, settings.inference_timeout
-        self._filter = None
-        if settings.sync != "nearest":
-            self._filter = FilterPairing(settings, pipeline.selector)
+        self._pipeline, self._publish = pipeline, publish
+        self._timeout_s = pipeline.settings.inference_timeout
+        self._lock = Condition()
+        self._latencies_ns: deque[int] = deque(maxlen=_RECENT_MASKS)
+        self._skews_ns: deque[int] = deque(maxlen=_RECENT_MASKS)
+        self._checked_ns, self._busy_ns = time.monotonic_ns(), 0
         self._next: Pair | None = None
         self._wake_ns: int | None = None
+        self._checked_frame_ns: int | None = None
         self._busy_since_ns: int | None = None
         self._error: Exception | None = None
         self._stopping = False
@@ -42,52 +34,59 @@ class Worker:
         self._thread.start()
 
     def add(self, sensor: Sensor, message: Any) -> None:
-        with self.lock:
-            self._offer(self.pipeline.add(sensor, message, time.monotonic_ns()))
-            due_ns = None if self._next else self.pipeline.selector.deadline_ns()
+        with self._lock:
+            self._offer(self._pipeline.add(sensor, message, time.monotonic_ns()))
+            due_ns = None if self._next else self._pipeline.deadline_ns()
             if self._next or (due_ns and (self._wake_ns is None or due_ns < self._wake_ns)):
-                self.lock.notify()
+                self._lock.notify()
+
+    def recent_ns(self) -> tuple[list[int], list[int]]:
+        """The latencies and the skews of the latest masks."""
+        with self._lock:
+            return list(self._latencies_ns), list(self._skews_ns)
 
     def check(self) -> None:
-        """Call about once a second. Raises `InferenceError`."""
+        """Call about once a second. Raises what stopped the thread, or that it hangs."""
         if self._error:
-            cause = f"{type(self._error).__name__}: {self._error}"
-            raise InferenceError(f"Inference failed. {cause}") from self._error
-        since_ns = self._busy_since_ns
-        if since_ns and time.monotonic_ns() - since_ns > self._timeout_s * SECOND:
+            raise self._error
+        since_ns, now_ns = self._busy_since_ns, time.monotonic_ns()
+        if since_ns is None or since_ns > self._checked_ns:
+            self._busy_ns = 0
+        if since_ns is not None:
+            self._busy_ns += min(now_ns - max(since_ns, self._checked_ns), _LONGEST_CHECK_GAP_NS)
+        self._checked_ns = now_ns
+        if self._busy_ns > self._timeout_s * SECOND and since_ns == self._checked_frame_ns:
             raise self._hang()
-        # A hang that holds the GIL would stop these checks too. This timer needs no GIL.
-        faulthandler.dump_traceback_later(self._timeout_s + _LAST_RESORT_S, exit=True)
+        self._checked_frame_ns = since_ns
 
     def stop(self) -> None:
-        with self.lock:
+        with self._lock:
             self._stopping = True
-            self.lock.notify()
+            self._lock.notify()
         self._thread.join(self._timeout_s)
-        faulthandler.cancel_dump_traceback_later()
         if self._thread.is_alive():
             raise self._hang()
 
-    def _hang(self) -> InferenceError:
-        return InferenceError(f"Inference hangs: one frame has taken over {self._timeout_s:g} s.")
+    def _hang(self) -> BackendError:
+        return BackendError(f"Inference hangs: one frame has taken over {self._timeout_s:g} s.")
 
     def _offer(self, pairs: list[Pair]) -> None:
-        for pair in self._filter.instead_of(pairs) if self._filter else pairs:
-            self.dropped += self._next is not None
+        for pair in pairs:
+            if self._next:
+                self._pipeline.drop()
             self._next = pair
 
     def _take(self) -> Pair | None:
         """Waits for the next pair, and meanwhile keeps the selector's deadlines."""
-        selector = self.pipeline.selector
-        with self.lock:
+        with self._lock:
             while not self._next and not self._stopping:
-                self._wake_ns, now_ns = selector.deadline_ns(), time.monotonic_ns()
+                self._wake_ns, now_ns = self._pipeline.deadline_ns(), time.monotonic_ns()
                 if self._wake_ns is None:
-                    self.lock.wait()
+                    self._lock.wait()
                 elif self._wake_ns > now_ns:
-                    self.lock.wait((self._wake_ns - now_ns) / SECOND)
+                    self._lock.wait((self._wake_ns - now_ns) / SECOND)
                 else:
-                    self._offer(selector.poll(now_ns))
+                    self._offer(self._pipeline.poll(now_ns))
             pair, self._next = self._next, None
             return None if self._stopping else pair
 
@@ -95,7 +94,7 @@ class Worker:
         try:
             while pair := self._take():
                 self._busy_since_ns = time.monotonic_ns()
-                if result := self.pipeline.process(pair):
+                if result := self._pipeline.process(pair):
                     self._publish(result)
                     self._record(result)
                 self._busy_since_ns = None
@@ -103,7 +102,7 @@ class Worker:
             self._error = error
 
     def _record(self, result: Result) -> None:
-        with self.lock:
-            self.latencies_ns.append(time.monotonic_ns() - result.arrival_ns)
+        with self._lock:
+            self._latencies_ns.append(time.monotonic_ns() - result.arrival_ns)
             if result.skew_ns is not None:
-                self.skews_ns.append(abs(result.skew_ns))
+                self._skews_ns.append(abs(result.skew_ns))

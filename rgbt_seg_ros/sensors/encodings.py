@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from ..errors import UserError
+from ..core.errors import UserError
 
 
 @dataclass(frozen=True)
@@ -68,3 +68,16 @@ def to_8_bits(pixels: np.ndarray, bit_depth: int) -> np.ndarray:
             f"The RGB image holds {needed}-bit values, but its bit depth is set to {bit_depth}."
         )
     return cv2.convertScaleAbs(pixels, alpha=255 / (2**bit_depth - 1))
+
+
+def encoding_of(pixels: np.ndarray) -> str:
+    """The name under which an array is sent. Three channels are RGB."""
+    return _SENT_AS[pixels.dtype.name, pixels.ndim]
+
+
+_SENT_AS = {
+    ("uint8", 3): "rgb8",
+    ("uint8", 2): "mono8",
+    ("uint16", 2): "16UC1",
+    ("float32", 2): "32FC1",
+}

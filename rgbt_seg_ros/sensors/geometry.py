@@ -10,10 +10,13 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from ..errors import UserError
+from ..core.errors import UnusableFrame
 
 Size = tuple[int, int]
 """Width and height."""
+
+ArrayPair = tuple[np.ndarray, np.ndarray]
+"""`rgb` and `aux`, or labels and confidence."""
 
 MAX_SIDE = 8192
 
@@ -51,9 +54,11 @@ def size_text(size: Size) -> str:
 
 def check_size(size: Size) -> None:
     if min(size) < 1:
-        raise UserError(f"The image is empty ({size_text(size)}).")
+        raise UnusableFrame(f"The image is empty ({size_text(size)}).")
     if max(size) > MAX_SIDE:
-        raise UserError(f"The image is {size_text(size)}; the limit is {MAX_SIDE} pixels a side.")
+        raise UnusableFrame(
+            f"The image is {size_text(size)}; the limit is {MAX_SIDE} pixels a side."
+        )
 
 
 def same_aspect(first: Size, second: Size) -> bool:
@@ -105,7 +110,7 @@ class Letterbox:
     def fit(frame_size: Size, input_size: Size, roi: Box | None = None) -> "Letterbox":
         region = roi or Box(0, 0, *frame_size)
         if region.x + region.width > frame_size[0] or region.y + region.height > frame_size[1]:
-            raise UserError(
+            raise UnusableFrame(
                 f"The region of interest (x, y, width, height = {list(region)}) "
                 f"reaches outside the {size_text(frame_size)} RGB frame."
             )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from io import BytesIO
 from pathlib import Path
 
@@ -9,8 +10,9 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from ..errors import UserError
-from ..models.card import NO_LABEL
+from ..core.errors import UserError
+from ..core.labels import NO_LABEL
+from .compressed import is_cut_short
 from .encodings import to_8_bits
 from .geometry import check_size, size_of
 from .thermal import crop_telemetry, thermal_plane
@@ -77,6 +79,12 @@ def read_depth(path: Path, depth_scale: float | None = None) -> np.ndarray:
     return image
 
 
+def read_aux(path: Path, modality: str, depth_scale: float | None = None) -> np.ndarray:
+    """The second sensor's file, for a `modality` of thermal or depth."""
+    readers = {"thermal": read_thermal, "depth": partial(read_depth, depth_scale=depth_scale)}
+    return readers[modality](path)  # type: ignore[operator]
+
+
 def read_labels(path: Path) -> np.ndarray:
     """Class ids as uint8. OpenCV would turn a palette PNG's ids into colours."""
     if path.suffix.lower() == ".npy":
@@ -116,12 +124,10 @@ def write_image(path: Path, image: np.ndarray) -> None:
 
 def _decode(path: Path) -> np.ndarray:
     content = path.read_bytes()
-    with Image.open(stream := BytesIO(content)) as header:
+    with Image.open(BytesIO(content)) as header:
         check_size(header.size)
-        # OpenCV may fill the rest of a truncated JPEG with grey. The end marker is looked for past
-        # the header, since a thumbnail has one of its own, and cameras append data after it.
-        if header.format == "JPEG" and content.find(b"\xff\xd9", stream.tell()) < 0:
-            raise EOFError
+    if is_cut_short(content):
+        raise EOFError
     image = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
     if image is None:
         raise EOFError

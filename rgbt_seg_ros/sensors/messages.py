@@ -1,6 +1,6 @@
 """Image and CompressedImage messages, from rclpy or rosbags, to arrays.
 
-A result may be a view of the message's own data. Anything unusable raises `UserError`.
+A result may be a view of the message's own data. Anything unusable raises `UnusableFrame`.
 """
 
 from typing import Any
@@ -8,9 +8,10 @@ from typing import Any
 import cv2
 import numpy as np
 
-from ..errors import UserError
+from ..core.errors import UnusableFrame
+from ..core.units import SECOND
 from .compressed import decompress
-from .encodings import ENCODINGS, Encoding, to_8_bits
+from .encodings import ENCODINGS, Encoding, encoding_of, to_8_bits
 from .geometry import check_size, size_text
 from .thermal import crop_telemetry, thermal_plane
 
@@ -19,7 +20,7 @@ def decode_rgb(message: Any, bit_depth: int = 16) -> np.ndarray:
     """HxWx3 uint8. `bit_depth` says how many bits of a 16-bit encoding the camera fills."""
     pixels, encoding = stored_pixels(message, "rgb8")
     if pixels.dtype == np.float32:
-        raise UserError(f"'{encoding}' is not a colour image. Is this the RGB camera's topic?")
+        raise UnusableFrame(f"'{encoding}' is not a colour image. Is this the RGB camera's topic?")
     if pixels.dtype == np.uint16:
         pixels = to_8_bits(pixels, bit_depth)
     return _to_rgb(pixels, encoding)
@@ -39,25 +40,34 @@ def decode_depth(message: Any) -> np.ndarray:
     # REP 118 gives signed integers no unit, although cv_bridge could read them.
     sent = getattr(message, "encoding", encoding)
     if not ENCODINGS[encoding].is_plane or pixels.dtype == np.uint8 or "SC" in sent:
-        raise UserError(
+        raise UnusableFrame(
             f"Depth must be 16UC1 or mono16 millimetres or 32FC1 metres, not '{sent}'. "
             "To compress depth, use the compressedDepth transport."
         )
     return pixels
 
 
+_DECODERS = {"thermal": decode_thermal, "depth": decode_depth}
+
+
 def decode_aux(message: Any, modality: str) -> np.ndarray:
     """The second sensor's message, for a `modality` of thermal or depth."""
-    return decode_depth(message) if modality == "depth" else decode_thermal(message)
+    return _DECODERS[modality](message)
+
+
+def stamp_ns_of(message: Any) -> int:
+    return int(message.header.stamp.sec) * SECOND + int(message.header.stamp.nanosec)
 
 
 def decode_labels(message: Any) -> np.ndarray:
     """HxW uint8 class ids."""
     pixels, encoding = stored_pixels(message)
     if not ENCODINGS[encoding].is_plane or pixels.dtype != np.uint8:
-        raise UserError(f"Labels must be mono8 class ids, not '{encoding}'.")
+        raise UnusableFrame(f"Labels must be mono8 class ids, not '{encoding}'.")
     if "jp" in getattr(message, "format", "").lower():
-        raise UserError("Labels cannot be JPEG, which changes their ids. Use PNG or raw images.")
+        raise UnusableFrame(
+            "Labels cannot be JPEG, which changes their ids. Use PNG or raw images."
+        )
     return pixels
 
 
@@ -78,7 +88,7 @@ def _unpack(message: Any, encoding: Encoding) -> np.ndarray:
     width, height, step = message.width, message.height, message.step
     what = f"The {size_text((width, height))} {message.encoding} image"
     if width % encoding.block[0] or height % encoding.block[1]:
-        raise UserError(f"{what} has an odd side, which its encoding does not allow.")
+        raise UnusableFrame(f"{what} has an odd side, which its encoding does not allow.")
     native = np.dtype(encoding.dtype)
     rows, row_bytes = (
         int(height * encoding.rows_per_line),
@@ -86,9 +96,9 @@ def _unpack(message: Any, encoding: Encoding) -> np.ndarray:
     )
     data = np.frombuffer(message.data, np.uint8)
     if step < row_bytes:
-        raise UserError(f"{what} has a step of {step} bytes, but a row takes {row_bytes}.")
+        raise UnusableFrame(f"{what} has a step of {step} bytes, but a row takes {row_bytes}.")
     if data.size < rows * step:
-        raise UserError(f"{what} is truncated: it holds {data.size} of {rows * step} bytes.")
+        raise UnusableFrame(f"{what} is truncated: it holds {data.size} of {rows * step} bytes.")
     packed = np.ascontiguousarray(data[: rows * step].reshape(rows, step)[:, :row_bytes])
     pixels = packed.view(native.newbyteorder(">" if message.is_bigendian else "<"))
     pixels = np.require(pixels, native, "A")
@@ -107,7 +117,7 @@ def _bridged(message: Any, encoding: str) -> np.ndarray:
     )
     # ROS builds cv_bridge for numpy 1, and beside numpy 2 its colour conversion ends the process.
     if encoding == "rgb8" and not np.__version__.startswith("1."):
-        raise UserError(unsupported)
+        raise UnusableFrame(unsupported)
     try:
         from cv_bridge import CvBridge
 
@@ -116,4 +126,17 @@ def _bridged(message: Any, encoding: str) -> np.ndarray:
         plane = CvBridge().imgmsg_to_cv2(message, "passthrough")
         return plane.astype(np.float32).reshape(message.height, message.width)
     except Exception as error:  # cv_bridge is absent, or fails with one of many error types
-        raise UserError(unsupported) from error
+        raise UnusableFrame(unsupported) from error
+
+
+def image_fields(pixels: np.ndarray, encoding: str | None = None) -> dict[str, Any]:
+    """An Image's fields but for its header, with no row padding. `data` is a uint8 array."""
+    pixels = np.ascontiguousarray(pixels)
+    return {
+        "height": pixels.shape[0],
+        "width": pixels.shape[1],
+        "encoding": encoding or encoding_of(pixels),
+        "is_bigendian": 0,
+        "step": pixels[0].nbytes,
+        "data": pixels.view(np.uint8).ravel(),
+    }

@@ -9,7 +9,7 @@ import struct
 
 import numpy as np
 
-from ..errors import UserError
+from ..core.errors import UnusableFrame
 from .geometry import check_size
 
 _SIZE = struct.Struct("<II")
@@ -20,7 +20,7 @@ _DAMAGED = "The RVL depth image is truncated or damaged."
 def decode_rvl(data: bytes) -> np.ndarray:
     """HxW uint16, from a width, a height and the stream."""
     if len(data) < _SIZE.size + 4:
-        raise UserError(_DAMAGED)
+        raise UnusableFrame(_DAMAGED)
     width, height = _SIZE.unpack_from(data)
     check_size((width, height))
     words = np.frombuffer(data, "<u4", (len(data) - _SIZE.size) // 4, _SIZE.size)
@@ -55,7 +55,7 @@ def _numbers(words: np.ndarray) -> np.ndarray:
         places -= 1
         goes_on = (nibbles[places] >= 8) & (places >= 0)
         longer, places = longer[goes_on], places[goes_on]
-    raise UserError(_DAMAGED)
+    raise UnusableFrame(_DAMAGED)
 
 
 def _run_starts(numbers: np.ndarray, pixels: int) -> tuple[np.ndarray, int]:
@@ -67,5 +67,5 @@ def _run_starts(numbers: np.ndarray, pixels: int) -> tuple[np.ndarray, int]:
         pixels -= values[place] + valid
         place += 2 + valid
     if pixels != 0 or place > len(values):
-        raise UserError(_DAMAGED)
+        raise UnusableFrame(_DAMAGED)
     return np.array(starts), place

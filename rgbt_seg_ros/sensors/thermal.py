@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..errors import UserError
+from ..core.errors import UnusableFrame
 from .geometry import size_of
 
 _TELEMETRY_ROWS = {(640, 514): 2, (320, 258): 2, (160, 122): 2, (80, 63): 3}
@@ -23,7 +23,7 @@ def thermal_plane(image: np.ndarray) -> np.ndarray:
     first, green, last = (image[::step, ::step, c].astype(np.float32) for c in range(3))
     chroma = np.maximum(np.abs(first - green), np.abs(last - green))
     if (chroma > _CHROMA_OF_GREY).mean() > _COLOURED_SHARE:
-        raise UserError(
+        raise UnusableFrame(
             "The thermal image is in colour, and a false-colour palette cannot be read as heat. "
             "Set the camera to white-hot grey, or better, use its raw 16-bit output."
         )

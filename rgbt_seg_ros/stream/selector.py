@@ -1,69 +1,55 @@
 """Which frames make the next mask: both sensors' while both are well, or else one's."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Any, Protocol
 
 import numpy as np
 
-from ..pairing import OTHER, SECOND, Frame, Pair, Pairer, Sensor
-from ..settings import Settings
+from ..core.units import SECOND
+from ..sensors.messages import stamp_ns_of
 from .liveness import Liveness
+from .pairing import OTHER, Pair, Pairer, Sensor, StampedMessage
+from .sensor_state import SensorMonitor, SensorState
+from .settings import Settings
 
 
-@dataclass
-class Intake:
-    """What one topic has delivered, new frames or not."""
+class Matcher(Protocol):
+    """Another way to choose fused pairs. Liveness and fallback remain the selector's."""
 
-    messages: int = 0
-    frames: int = 0
-    arrival_ns: int | None = None
-    ignored: Literal["repeat", "stamp", "broken"] | None = None
-    """Why the last message was no new frame."""
-    data: Any = None
-    """The last message's bytes."""
-
-
-def stamp_ns_of(message: Any) -> int:
-    return int(message.header.stamp.sec) * SECOND + int(message.header.stamp.nanosec)
+    def add(self, sensor: Sensor, frame: StampedMessage) -> list[Pair]: ...
 
 
 class Selector:
     """Decodes nothing and needs no model. Arrival times may come from any steady clock."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._skip_repeats = settings.skip_repeats
+    def __init__(self, settings: Settings, matcher: Matcher | None = None) -> None:
+        self._skip_repeats, self._matcher = settings.skip_repeats, matcher
         self._offsets_ns = {"rgb": 0, "aux": round(settings.time_offset * SECOND)}
+        self.monitors = {sensor: SensorMonitor() for sensor in OTHER}
         self.pairer = Pairer(round(settings.max_age * SECOND))
-        self.liveness = Liveness(self.pairer)
-        self.intakes: dict[Sensor, Intake] = {"rgb": Intake(), "aux": Intake()}
-        self.distrusted: Sensor | None = None
-        """A sensor whose frames arrive but show nothing. They go along as probes."""
-        self._probed: Frame | None = None
+        self.liveness = Liveness(self.pairer, self.monitors)
+        self._matched: list[Pair] = []
+        self._probed: StampedMessage | None = None
         self._polled_ns = 0
 
     def add(self, sensor: Sensor, message: Any, arrival_ns: int) -> list[Pair]:
         """Take one Image or CompressedImage, and give the pairs that are now ready."""
-        intake, previous = self.intakes[sensor], self.pairer.tracks[sensor].newest
+        monitor, previous = self.monitors[sensor], self.pairer.tracks[sensor].newest
         stamp_ns = stamp_ns_of(message) + self._offsets_ns[sensor]
-        intake.messages, intake.arrival_ns, intake.ignored = intake.messages + 1, arrival_ns, None
-        data_before, intake.data = intake.data, message.data
+        data_before, monitor.data = monitor.data, message.data
+        monitor.stamps_ns.append(stamp_ns)
         if previous and self._skip_repeats and _same_bytes(message.data, data_before):
-            intake.ignored = "repeat"
+            monitor.received(arrival_ns, "repeat")
         elif previous and stamp_ns == previous.stamp_ns:
-            intake.ignored = "stamp"
+            monitor.received(arrival_ns, "stamp")
             if sensor == "rgb" and self.is_stalled("rgb", arrival_ns):
                 return self._unstamped(replace(previous, arrival_ns=arrival_ns, message=message))
         else:
-            intake.frames += 1
+            monitor.received(arrival_ns)
             frame = self.pairer.add(sensor, stamp_ns, arrival_ns, message)
             self.liveness.heard(sensor, frame, previous)
+            self._matched = self._matcher.add(sensor, frame) if self._matcher else []
         return self.poll(arrival_ns)
-
-    def reject(self, sensor: Sensor, arrival_ns: int) -> None:
-        """Count a message that is too broken to be a frame."""
-        intake = self.intakes[sensor]
-        intake.messages += 1
-        intake.arrival_ns, intake.ignored = arrival_ns, "broken"
 
     def deadline_ns(self) -> int | None:
         """When `poll` may give something although no message has come."""
@@ -75,20 +61,22 @@ class Selector:
         self.liveness.check(now_ns)
         in_use = self.in_use()
         self._polled_ns = now_ns
+        matched, self._matched = self._matched, []
         if len(in_use) == 2:
             follower = OTHER[self.pairer.leader]
-            return self.pairer.pairs(patient=now_ns < self.liveness.silent_at_ns(follower))
+            pairs = self.pairer.pairs(patient=now_ns < self.liveness.silent_at_ns(follower))
+            return matched if self._matcher else pairs
         if not in_use:
             return []
-        absent = self.liveness.pulses[OTHER[in_use[0]]]
         # What a stream sent before it stopped is still good.
-        stopped = absent.loss == "silent" and not absent.good_frames and not self.distrusted
-        pairs = self.pairer.pairs(patient=in_use[0] != self.pairer.leader) if stopped else []
+        stopped = self.monitors[OTHER[in_use[0]]].state is SensorState.SILENT
+        flush = stopped and not self._matcher
+        pairs = self.pairer.pairs(patient=in_use[0] != self.pairer.leader) if flush else []
         return pairs + [self._with_probe(pair) for pair in self.pairer.alone(in_use[0])]
 
     def finish(self) -> list[Pair]:
         """What is left when a recording ends."""
-        heard = [sensor for sensor in self.in_use() if self.intakes[sensor].frames]
+        heard = [sensor for sensor in self.in_use() if self.monitors[sensor].frames]
         if len(heard) == 2:
             pairs = self.pairer.pairs(patient=False)
             # It may have ended too soon to find out that the streams cannot be paired.
@@ -96,8 +84,11 @@ class Selector:
         return self.pairer.alone(heard[0]) if heard else []
 
     def in_use(self) -> list[Sensor]:
-        usable = [sensor for sensor in OTHER if self.liveness.usable(sensor)]
-        return [sensor for sensor in usable if sensor != self.distrusted] or usable
+        """The trusted sensors; else a late one; else those whose pictures may come back."""
+        timely = [sensor for sensor in OTHER if self.liveness.usable(sensor)]
+        trusted = [sensor for sensor in timely if not self.monitors[sensor].state.is_distrusted]
+        late = [sensor for sensor in OTHER if self.monitors[sensor].state is SensorState.LATE]
+        return trusted or (late if timely else []) or timely
 
     def is_stalled(self, sensor: Sensor, now_ns: int) -> bool:
         """Whether it has had no new frame for long, whatever the other stream does."""
@@ -107,7 +98,7 @@ class Selector:
     def stall_ns(self, sensor: Sensor) -> int:
         return max(3 * self.liveness.pace_ns(sensor), self.pairer.max_age_ns)
 
-    def _unstamped(self, frame: Frame) -> list[Pair]:
+    def _unstamped(self, frame: StampedMessage) -> list[Pair]:
         """RGB without stamps cannot be paired, but it is better than no sensor at all."""
         if self.is_stalled("aux", frame.arrival_ns):
             return [Pair(frame, None)]
@@ -122,7 +113,7 @@ class Selector:
     def _with_probe(self, pair: Pair) -> Pair:
         absent: Sensor = "aux" if pair.rgb else "rgb"
         newest = self.pairer.tracks[absent].newest
-        if absent != self.distrusted or newest is self._probed:
+        if not self.monitors[absent].state.is_distrusted or newest is self._probed:
             return pair
         self._probed = newest
         return replace(pair, probe=newest)

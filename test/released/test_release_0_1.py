@@ -11,7 +11,7 @@ from rgbt_seg_ros import Segmenter
 from rgbt_seg_ros.datasets import open_dataset
 from rgbt_seg_ros.models.engine_file import read_engine
 from rgbt_seg_ros.sensors.image_files import read_labels
-from rgbt_seg_ros.settings import Settings, load_settings
+from rgbt_seg_ros.stream.settings import Settings, load_settings
 
 
 @pytest.fixture

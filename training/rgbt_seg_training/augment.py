@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
+from rgbt_seg_ros.core.labels import NO_LABEL
 from rgbt_seg_ros.datasets import Frame
-from rgbt_seg_ros.models.card import NO_LABEL
 from rgbt_seg_ros.sensors.normalise import NO_DATA
 
 from .hints import crop_hints

@@ -12,7 +12,7 @@ import onnx
 import torch
 from torch.nn import functional
 
-from rgbt_seg_ros.benchmark.timing import (
+from rgbt_seg_ros.apps.benchmark.timing import (
     SIZES,
     VGA,
     Plan,
@@ -22,11 +22,10 @@ from rgbt_seg_ros.benchmark.timing import (
     race,
     spread,
 )
-from rgbt_seg_ros.errors import UserError
-from rgbt_seg_ros.models.finish import finish_model
-from rgbt_seg_ros.models.graph import Pair
-from rgbt_seg_ros.segmenter import Segmenter
-from rgbt_seg_ros.sensors.geometry import size_of, size_text
+from rgbt_seg_ros.core.errors import UserError
+from rgbt_seg_ros.export.finish import finish_model
+from rgbt_seg_ros.inference.segmenter import Segmenter
+from rgbt_seg_ros.sensors.geometry import ArrayPair, size_of, size_text
 
 from .checkpoint import load_checkpoint
 from .data import network_inputs
@@ -85,7 +84,7 @@ def _untrained(like: Network, network: str, backbone: str, **options: object) ->
 
 
 def _compare(
-    segment: Segmenter, network: Network, pairs: list[Pair], plan: Plan
+    segment: Segmenter, network: Network, pairs: list[ArrayPair], plan: Plan
 ) -> dict[str, float]:
     on_gpu = segment.backend.name == "tensorrt"
     eager = _eager(network, "cuda" if on_gpu else "cpu")
@@ -118,5 +117,5 @@ def _eager(network: Network, device: str) -> Callable[[np.ndarray, np.ndarray], 
     return run
 
 
-def _as_bytes(rgb: np.ndarray, thermal: np.ndarray) -> Pair:
+def _as_bytes(rgb: np.ndarray, thermal: np.ndarray) -> ArrayPair:
     return rgb, ((thermal - thermal.min()) * np.float32(255 / np.ptp(thermal))).astype(np.uint8)

@@ -7,8 +7,8 @@ from pathlib import Path
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
-from rgbt_seg_ros.errors import UserError
-from rgbt_seg_ros.files import atomic_path
+from rgbt_seg_ros.core.errors import UserError
+from rgbt_seg_ros.core.files import atomic_path
 from rgbt_seg_ros.models.card import CARD_KEY, ModelCard
 
 from .networks import build_network
@@ -50,7 +50,7 @@ def load_checkpoint(source: str | Path) -> Checkpoint:
     try:
         with safe_open(path, "pt") as stored:
             metadata = stored.metadata() or {}
-            weights = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
+            weights = {name: stored.get_tensor(name) for name in stored.keys()}
         card, spec = metadata[CARD_KEY], json.loads(metadata[_SPEC_KEY])
     except (SafetensorError, KeyError) as error:
         raise UserError(f"{path} is damaged, or was not written by `rgbt-seg train`.") from error

@@ -13,9 +13,10 @@ import torch
 from numpy.random import Generator, default_rng
 from torch import Tensor
 
+from rgbt_seg_ros.core.labels import NO_LABEL, has_background
 from rgbt_seg_ros.datasets import Dataset, Frame, Sample, open_dataset
 from rgbt_seg_ros.demo import scene
-from rgbt_seg_ros.models.card import NO_LABEL, ModelCard, has_background
+from rgbt_seg_ros.models.card import ModelCard
 from rgbt_seg_ros.sensors.normalise import NO_DATA, normalise
 
 from . import augment

@@ -17,18 +17,19 @@ from torch.nn import functional
 
 from rgbt_seg_ros.backends.onnxruntime import OnnxRuntimeBackend
 from rgbt_seg_ros.backends.openvino import runs_int8_well
+from rgbt_seg_ros.core.errors import UserError
+from rgbt_seg_ros.core.files import atomic_path
 from rgbt_seg_ros.datasets import Dataset, Sample, open_dataset
-from rgbt_seg_ros.errors import UserError
-from rgbt_seg_ros.evaluation.evaluate import evaluate
-from rgbt_seg_ros.evaluation.tally import Contender, Tally
-from rgbt_seg_ros.files import atomic_path
-from rgbt_seg_ros.models.calibration_frames import dataset_frames
+from rgbt_seg_ros.evaluation.tally import MaskSource, Tally
+from rgbt_seg_ros.export.calibration_frames import dataset_frames
+from rgbt_seg_ros.export.finish import finish_model
+from rgbt_seg_ros.inference.segmenter import Segmenter
 from rgbt_seg_ros.models.card import CARD_KEY, INT8_LOSS, ModelCard
-from rgbt_seg_ros.models.finish import finish_model
-from rgbt_seg_ros.models.graph import INPUTS, OUTPUTS, Pair, set_metadata
+from rgbt_seg_ros.models.graph import INPUTS, OUTPUTS, set_metadata
 from rgbt_seg_ros.models.guard import stored_guard
 from rgbt_seg_ros.models.model import load_model
-from rgbt_seg_ros.segmenter import Segmenter
+from rgbt_seg_ros.sensors.geometry import ArrayPair
+from rgbt_seg_ros.tools.evaluate import score_samples
 
 from .checkpoint import load_checkpoint
 from .networks.base import Network
@@ -127,7 +128,7 @@ def parse_size(text: str) -> tuple[int, int]:
 
 
 @torch.no_grad()
-def _check(network: Network, path: Path, frames: Sequence[Pair]) -> None:
+def _check(network: Network, path: Path, frames: Sequence[ArrayPair]) -> None:
     backend, deployed = OnnxRuntimeBackend(load_model(path)), Deployed(network).eval()
     for rgb, aux in frames:
         expected = deployed(torch.tensor(rgb[None]), torch.tensor(aux[None, :, :, None]))
@@ -167,8 +168,8 @@ def _miou(
     precision: str = "auto",
 ) -> float:
     with Segmenter(path, backend, precision=precision) as segmenter:
-        contenders = [Contender(segmenter.card.name, segmenter.card, segmenter)]
-        tally = Tally(contenders, dataset.classes, dataset.palette, dataset.modality, False)
-        for _ in evaluate(dataset, samples, tally):
+        sources = [MaskSource(segmenter.card.name, segmenter.card, segmenter)]
+        tally = Tally(sources, dataset.classes, dataset.palette, dataset.modality, False)
+        for _ in score_samples(dataset, samples, tally):
             pass
-    return tally.standings[0].matrix.scores().miou
+    return tally.models[0].matrix.scores().miou

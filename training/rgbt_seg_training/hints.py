@@ -13,9 +13,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 from tqdm import tqdm
 
+from rgbt_seg_ros.core.errors import UserError, unknown_name
+from rgbt_seg_ros.core.files import atomic_path
 from rgbt_seg_ros.datasets import Sample
-from rgbt_seg_ros.errors import UserError, unknown_name
-from rgbt_seg_ros.files import atomic_path
 
 from .networks.base import Network
 from .networks.layers import Standardise, conv_bn_relu

@@ -6,8 +6,8 @@ from typing import Annotated
 from typer import Argument, Option, Typer, echo
 
 from rgbt_seg_ros.cli import options
-from rgbt_seg_ros.errors import UserError
-from rgbt_seg_ros.files import refuse_overwrite
+from rgbt_seg_ros.core.errors import UserError
+from rgbt_seg_ros.core.files import refuse_overwrite
 
 commands = Typer()
 

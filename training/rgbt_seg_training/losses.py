@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rgbt_seg_ros.models.card import NO_LABEL
+from rgbt_seg_ros.core.labels import NO_LABEL
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal
 import yaml
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from rgbt_seg_ros.errors import UserError, unknown_name
-from rgbt_seg_ros.files import read_yaml
-from rgbt_seg_ros.models.card import Modality
+from rgbt_seg_ros.core.errors import UserError, unknown_name
+from rgbt_seg_ros.core.files import read_yaml
+from rgbt_seg_ros.core.modalities import Modality
 
 from .losses import LossWeights
 from .settings import parse_settings

@@ -3,8 +3,8 @@
 from dataclasses import asdict
 from pathlib import Path
 
-from rgbt_seg_ros.errors import UserError
-from rgbt_seg_ros.files import atomic_path
+from rgbt_seg_ros.core.errors import UserError
+from rgbt_seg_ros.core.files import atomic_path
 
 from .recipe import Recipe, load_recipe
 

@@ -5,7 +5,7 @@ from typing import Any, TypeVar, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
 
-from rgbt_seg_ros.errors import many_problems, unknown_name
+from rgbt_seg_ros.core.errors import many_problems, unknown_name
 
 Settings = TypeVar("Settings")
 

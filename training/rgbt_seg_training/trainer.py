@@ -11,9 +11,10 @@ from lightning.pytorch import Trainer, seed_everything
 from lightning.pytorch.callbacks import LearningRateMonitor
 from lightning.pytorch.loggers import TensorBoardLogger
 
-from rgbt_seg_ros.allocator import keep_freed_memory
+from rgbt_seg_ros.core.allocator import keep_freed_memory
+from rgbt_seg_ros.core.errors import UserError, unknown_name
+from rgbt_seg_ros.core.modalities import MODALITIES
 from rgbt_seg_ros.datasets import Dataset, open_dataset
-from rgbt_seg_ros.errors import UserError, unknown_name
 from rgbt_seg_ros.models.card import ModelCard
 
 from .checkpoint import BEST, load_checkpoint, take_weights
@@ -96,7 +97,7 @@ def _network_and_card(
     origin = f"{frames} frames of {recipe.credit or dataset.root.resolve().name}"
     if generated_share(recipe, classes):
         origin += "; also generated street scenes like the demo's"
-    normalisation: Any = "adaptive" if recipe.modality == "thermal" else "log_depth"
+    normalisation: Any = MODALITIES[recipe.modality].normalisation
     terms = recipe.terms
     if recipe.init:
         parent = load_checkpoint(recipe.init)

@@ -11,12 +11,12 @@ import torch
 from lightning.pytorch import Callback, Trainer
 from torch.nn import functional
 
+from rgbt_seg_ros.core.errors import UserError
+from rgbt_seg_ros.core.files import atomic_path
 from rgbt_seg_ros.datasets import Frame, Sample
-from rgbt_seg_ros.errors import UserError
 from rgbt_seg_ros.evaluation.metrics import ConfusionMatrix, Scores
-from rgbt_seg_ros.files import atomic_path
+from rgbt_seg_ros.inference.segmentation import overlay
 from rgbt_seg_ros.models.card import ModelCard
-from rgbt_seg_ros.segmentation import overlay
 
 from .checkpoint import BEST, Checkpoint
 from .data import fit_frame, network_inputs

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from ...models.engine_file import Engine, is_engine_file, read_engine
-from ...models.graph import Pair
 from ...models.model import Model
+from ...sensors.geometry import ArrayPair
 from ..base import Backend, first_that_compiles
 from .cache import CacheEntry, read_kernels, write_kernels
 from .checked import EngineFactory, check_precision, safer_precisions
@@ -39,7 +39,7 @@ class TensorRtBackend(Backend):
                 "did not build, or did not reproduce the model's reference outputs."
             )
 
-    def run(self, rgb: np.ndarray, aux: np.ndarray) -> Pair:
+    def run(self, rgb: np.ndarray, aux: np.ndarray) -> ArrayPair:
         return self._runner.run(rgb, aux)
 
     def close(self) -> None:

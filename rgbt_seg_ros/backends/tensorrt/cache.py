@@ -12,8 +12,8 @@ from pathlib import Path
 
 import onnx
 
-from ...errors import UserError
-from ...files import atomic_path
+from ...core.errors import UserError
+from ...core.files import atomic_path
 from ...models.engine_file import Engine, read_engine, write_engine
 
 log = logging.getLogger(__name__)
@@ -23,7 +23,7 @@ class CacheEntry:
     def __init__(self, graph: onnx.ModelProto, precision: str, tensorrt: str, gpu: str) -> None:
         key = hashlib.sha256(graph.SerializeToString())
         key.update(repr((precision, tensorrt, gpu)).encode())
-        root = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+        root = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
         self.path = Path(root, "rgbt_seg_ros", "engines", f"{key.hexdigest()[:32]}.engine")
 
     def read(self) -> Engine | None:

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import onnx
 
-from ...errors import UserError
+from ...core.errors import UserError
 from ...models.engine_file import Engine
 from ...models.guard import stored_guard
 from .build import build_engine

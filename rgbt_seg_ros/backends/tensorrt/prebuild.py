@@ -6,7 +6,7 @@ from pathlib import Path
 
 import onnx
 
-from ...models.engine_file import write_engine
+from ...models.engine_file import Engine, write_engine
 from ...models.guard import stored_guard
 from .build import build_engine
 from .checked import EngineFactory, check_precision
@@ -16,7 +16,7 @@ from .library import load_library
 log = logging.getLogger(__name__)
 
 
-def write_engine_file(graph: onnx.ModelProto, precision: str, out: Path) -> None:
+def write_engine_file(graph: onnx.ModelProto, precision: str, out: Path) -> Engine:
     check_precision(precision)
     if gpu_present():
         with closing(EngineFactory(graph).build(precision)) as runner:
@@ -27,3 +27,4 @@ def write_engine_file(graph: onnx.ModelProto, precision: str, out: Path) -> None
         outcome = "There is no GPU here, so the guard will check it when it is loaded."
     write_engine(out, engine, graph.SerializeToString())
     log.info("Wrote %s in %s, for %s. %s", out, engine.precision, engine.tensorrt, outcome)
+    return engine

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from ...models.engine_file import Engine
-from ...models.graph import INPUTS, OUTPUTS, Pair
+from ...models.graph import INPUTS, OUTPUTS
+from ...sensors.geometry import ArrayPair
 from .cuda import Cuda, GpuError
 from .library import Library
 
@@ -49,7 +50,7 @@ class Runner:
             held.callback(cuda.release, "cuCtxSetCurrent", self._gpu)
             self._free = weakref.finalize(self, held.pop_all().close)
 
-    def run(self, rgb: np.ndarray, aux: np.ndarray) -> Pair:
+    def run(self, rgb: np.ndarray, aux: np.ndarray) -> ArrayPair:
         if not self._free.alive:
             raise GpuError("This TensorRT engine has been closed.")
         for buffer, image in zip(self._inputs, (rgb, aux), strict=True):

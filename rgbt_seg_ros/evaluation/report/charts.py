@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..replay.timeline import Event, Timeline
+from ..timeline import Interval, Timeline
 
 _EVENTS_LISTED = 12
 
@@ -15,7 +15,7 @@ def sensor_health(timeline: Timeline) -> dict[str, Any]:
     start_s, end_s = timeline.span_s
     length_s = max(end_s - start_s, 1e-9)
 
-    def band(name: str, kind: str, events: Sequence[Event]) -> dict[str, Any]:
+    def band(name: str, kind: str, events: Sequence[Interval]) -> dict[str, Any]:
         spans = [
             (100 * (e.start_s - start_s) / length_s, 100 * e.duration_s / length_s) for e in events
         ]

@@ -3,22 +3,17 @@
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from ...files import atomic_path
-from ...models.card import NO_LABEL
-from ...segmentation import overlay
+from ...core.files import atomic_path
+from ...core.labels import NO_LABEL
+from ...inference.segmentation import overlay
 from ...sensors.image_files import encode_image
 from ..shortlist import Shortlist, Snapshot
-from ..tally import Standing, Tally
-from .charts import sensor_health
-
-if TYPE_CHECKING:
-    from ...stream import Settings
-    from ..replay.run import Replay
+from ..tally import ModelScores, Tally
 
 
 def write_report(
@@ -50,7 +45,7 @@ def write_report(
             (name, "#{:02x}{:02x}{:02x}".format(*colour))
             for name, colour in zip(tally.classes, tally.palette, strict=True)
         ],
-        models=[_model(standing) for standing in tally.standings],
+        models=[_model(scored) for scored in tally.models],
         worst=_gallery(tally.worst, tally),
         unmasked=_gallery(tally.unmasked, tally),
         least_confident=_gallery(tally.least_confident, tally),
@@ -60,39 +55,14 @@ def write_report(
         draft.write_text(page, encoding="utf-8", errors="replace")
 
 
-def write_replay_report(path: Path, run: "Replay", settings: "Settings") -> None:
-    source, summary = run.source, run.summary()
-    names = {"rgb": "RGB", "aux": source.modality.capitalize()}
-    facts = {
-        "Bag": str(source.bag.path),
-        "Window": "{:.1f} to {:.1f} s".format(*source.span_s),
-        **{f"{names[sensor]} topic": topic for topic, sensor in source.cameras.items()},
-        "Ground truth": run.truth.name if run.truth else "none",
-        "Rig": settings.rig or ("declared aligned" if settings.aligned else "none: one view"),
-        "Region of interest": ", ".join(map(str, settings.roi)) or "the whole frame",
-        "Time offset": f"{settings.time_offset:g} s",
-        "Maximum age": f"{settings.max_age:g} s",
-    }
-    labels = (
-        {"pairs": "Pairs", "single_sensor": "One sensor"}
-        if "pairs" in summary
-        else {"masks": "Masks"}
-    )
-    counts = {label: summary[key] for key, label in (labels | {"skipped": "Skipped"}).items()}
-    title = source.bag.path.resolve().name
-    write_report(
-        path, title, run.tally, facts, counts, summary["warnings"], sensor_health(run.timeline)
-    )
-
-
-def _model(standing: Standing) -> dict[str, Any]:
-    counts, pixels = standing.matrix.counts, standing.pixels / max(standing.pixels.sum(), 1)
+def _model(scored: ModelScores) -> dict[str, Any]:
+    counts, pixels = scored.matrix.counts, scored.pixels / max(scored.pixels.sum(), 1)
     labelled = counts.sum(1, keepdims=True)
     return {
-        "name": standing.contender.name,
-        "segmenter": standing.contender.segmenter,
-        "scores": standing.scores(),
-        "unmasked": standing.unmasked,
+        "name": scored.source.name,
+        "segmenter": scored.source.segmenter,
+        "scores": scored.scores(),
+        "unmasked": scored.unmasked,
         "confusion": (100 * counts / np.maximum(labelled, 1)).tolist(),
         "labelled": (100 * labelled.ravel() / max(labelled.sum(), 1)).tolist(),
         "present": np.flatnonzero(labelled).tolist(),

@@ -1,6 +1,6 @@
 """The networks, by the name that a recipe gives."""
 
-from rgbt_seg_ros.errors import unknown_name
+from rgbt_seg_ros.core.errors import unknown_name
 
 from ..settings import parse_settings
 from .base import Network, NetworkSpec

@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
-from rgbt_seg_ros.errors import UserError
-from rgbt_seg_ros.models.card import Modality
+from rgbt_seg_ros.core.errors import UserError
+from rgbt_seg_ros.core.modalities import Modality
 
 from ..losses import Criterion
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rgbt_seg_ros.errors import UserError
+from rgbt_seg_ros.core.errors import UserError
 
 from ..layers import create_backbone
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from rgbt_seg_ros.models.card import NO_LABEL
+from rgbt_seg_ros.core.labels import NO_LABEL
 
 from ...losses import Criterion, LossWeights
 

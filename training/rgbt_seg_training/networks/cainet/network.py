@@ -6,8 +6,8 @@ from typing import Literal, get_args
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rgbt_seg_ros.errors import UserError
-from rgbt_seg_ros.models.card import has_background
+from rgbt_seg_ros.core.errors import UserError
+from rgbt_seg_ros.core.labels import has_background
 
 from ...losses import Criterion
 from ..aspp import ASPP

@@ -5,9 +5,10 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from rgbt_seg_ros.core.errors import UserError, many_problems
+from rgbt_seg_ros.core.labels import default_palette
 from rgbt_seg_ros.datasets.public import MFNET_CLASSES, PST900_CLASSES
-from rgbt_seg_ros.errors import UserError, many_problems
-from rgbt_seg_ros.models.card import ModelCard, default_palette
+from rgbt_seg_ros.models.card import ModelCard
 
 from ...checkpoint import Checkpoint
 from .. import build_network

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rgbt_seg_ros.models.card import NO_LABEL
+from rgbt_seg_ros.core.labels import NO_LABEL
 
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 _HALO = np.ones((9, 9), np.uint8)

@@ -1,0 +1,1 @@
+"""Timings of every interface, as ratios within one run."""

@@ -1,0 +1,71 @@
+"""What the benchmark's sections share: its settings, its frames and its stopwatch."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...demo.scene import street_scene
+from ...inference.segmenter import Segmenter
+from ...sensors.geometry import ArrayPair, Size
+
+SIZES: tuple[Size, ...] = ((320, 240), (640, 480), (1280, 720))
+VGA = SIZES[1]
+
+Rows = dict[str, dict[str, float]]
+"""A section's result: named rows of named figures."""
+
+_TURNS = 4
+
+
+@dataclass(frozen=True)
+class Plan:
+    backend: str
+    precision: str
+    threads: int
+    frames: int
+    """Timed calls for each figure; slow baselines take a tenth as many."""
+    pairs: int
+    """Sent to the node at each rate."""
+
+    def segmenter(self, model: str | Path = "street", **settings: Any) -> Segmenter:
+        settings = {"precision": self.precision, "threads": self.threads, **settings}
+        return Segmenter(model, self.backend, **settings)
+
+
+def moving_pairs(size: Size, count: int = 16) -> list[ArrayPair]:
+    """A drive down the generated street, with thermal as 16-bit counts."""
+    frames = (street_scene(time_s=number / 30, size=size) for number in range(count))
+    return [(frame.rgb, 7000 + 6 * frame.aux.astype(np.uint16)) for frame in frames]
+
+
+def race(runners: Mapping[str, Callable[[int], object]], calls: int) -> dict[str, list[float]]:
+    """Each runner's milliseconds a call. They take turns, so that a busy spell hits all alike."""
+    times: dict[str, list[float]] = {name: [] for name in runners}
+    turns = min(_TURNS, calls)
+    for turn in range(turns):
+        for name, run in runners.items():
+            run(calls)  # untimed: the other runner has emptied the caches
+            for number in range(turn, calls, turns):
+                started = time.perf_counter()
+                run(number)
+                times[name].append(1000 * (time.perf_counter() - started))
+    return times
+
+
+def cycling(function: Callable[..., object], inputs: Sequence[tuple]) -> Callable[[int], object]:
+    return lambda number: function(*inputs[number % len(inputs)])
+
+
+def spread(times_ms: Sequence[float]) -> dict[str, float]:
+    median_ms, p99_ms = np.percentile(times_ms, (50, 99)).tolist()
+    return {"median_ms": median_ms, "p99_ms": p99_ms}
+
+
+def against(times: Mapping[str, Sequence[float]], ours: str, other: str) -> dict[str, float]:
+    """Our spread, the other's median, and our median over theirs."""
+    figures, other_ms = spread(times[ours]), float(np.median(times[other]))
+    return figures | {f"{other}_ms": other_ms, "ratio": figures["median_ms"] / other_ms}

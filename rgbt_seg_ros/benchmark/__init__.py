@@ -1,1 +1,0 @@
-"""`rgbt-seg benchmark`: every interface, timed beside what it should be compared with."""

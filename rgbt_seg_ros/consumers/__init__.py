@@ -1,0 +1,1 @@
+"""A mask in the forms that other software wants. No ROS."""

@@ -1,0 +1,1 @@
+"""Arrays in, labels and confidence out."""

@@ -1,0 +1,1 @@
+"""What is wrong with the live topics, and how to fix it."""

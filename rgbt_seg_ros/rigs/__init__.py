@@ -1,0 +1,1 @@
+"""Where the second camera's pixels lie in the RGB image."""

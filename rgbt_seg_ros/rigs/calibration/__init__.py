@@ -1,0 +1,1 @@
+"""A rig from pairs of images, with no chessboard."""

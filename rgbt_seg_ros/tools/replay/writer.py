@@ -1,0 +1,127 @@
+"""What a replay writes as it goes: the bag of masks, and on request label images and a video."""
+
+import errno
+import shutil
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import numpy as np
+
+from ...bags import Bag, Record
+from ...bags.writer import BagWriter, refuse_unless_bag
+from ...core.errors import UserError, unknown_name
+from ...core.files import refuse_overwrite
+from ...core.labels import Palette
+from ...inference.segmentation import colorize, overlay
+from ...sensors.geometry import resize, size_of
+from ...sensors.image_files import write_image
+from ...sensors.video import Video
+from .frames import ReplayFrame
+
+BAG, REPORT, SUMMARY, LABELS, VIDEO = "bag", "report.html", "summary.json", "labels", "overlay.mp4"
+
+_ON_REQUEST = ("/segmentation/confidence", "/segmentation/color", "/segmentation/overlay")
+_RESERVE_BYTES = 4 << 20
+"""Room for the bag's index, the end of the video and the report."""
+
+
+def check_place(out: Path, inputs: Sequence[Path], overwrite: bool) -> None:
+    """Stops before any work if results would replace earlier ones, or touch an input."""
+    if out.exists() and not out.is_dir():
+        raise UserError(f"--out names a folder, and {out} is a file.")
+    for given in (path.resolve() for path in inputs):
+        for target in _targets(out.resolve()):
+            inside_bag = (given / "metadata.yaml").is_file() and target.is_relative_to(given)
+            if given.is_relative_to(target.resolve()) or inside_bag:
+                raise UserError(f"Writing to {out} would change {given}. Choose another place.")
+    for target in _targets(out):
+        refuse_overwrite(target, overwrite)
+    refuse_unless_bag(out / BAG)
+    if any((out / LABELS).glob("*")) and not (out / SUMMARY).exists():
+        raise UserError(f"{out / LABELS} is not from a replay, so it will not be replaced.")
+
+
+def choose_topics(bag: Bag, patterns: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Of the topics that `patterns` name: those to make, and those to copy from `bag`."""
+    recorded = [topic for topic in bag.topics if topic != "/segmentation/mask"]
+    made, copied = set(), set()
+    for pattern in (f"/{pattern.lstrip('/')}" for pattern in patterns):
+        matches = {topic for topic in recorded if fnmatchcase(f"/{topic.lstrip('/')}", pattern)}
+        if pattern in _ON_REQUEST:
+            made.add(pattern)
+        elif not matches:
+            raise unknown_name("topic", pattern, {*recorded, *_ON_REQUEST})
+        copied |= matches
+    return sorted(made), sorted(copied - made)
+
+
+class ReplayWriter:
+    """The first model's masks go to /segmentation/mask, the second's to /segmentation_2/mask."""
+
+    def __init__(
+        self,
+        out: Path,
+        classes: tuple[str, ...],
+        palette: Palette,
+        made: Sequence[str] = (),
+        labels: bool = False,
+        video_hz: float | None = None,
+    ) -> None:
+        for target in _targets(out):
+            if target.is_dir() and not target.is_symlink():
+                shutil.rmtree(target)
+            target.unlink(missing_ok=True)
+        self._out, self._classes, self._palette = out, classes, palette
+        self._made, self._labels = made, labels
+        self._bag = BagWriter(out / BAG)
+        self._video = Video(out / VIDEO, video_hz) if video_hz else None
+
+    def copy(self, record: Record) -> None:
+        self._bag.copy(record)
+
+    def write(self, item: ReplayFrame) -> None:
+        header, first = (item.stamp_ns, item.frame_id, item.log_time_ns), item.masks[0]
+        assert first
+        for number, mask in enumerate(item.masks, 1):
+            if mask:
+                topic = f"/segmentation{f'_{number}' if number > 1 else ''}/mask"
+                self._bag.write_image(topic, mask.labels, *header)
+        makers = (
+            lambda: first.confidence,
+            lambda: colorize(first.labels, self._palette),
+            lambda: self._overlay(item.rgb, first.labels),
+        )
+        for topic, make in zip(_ON_REQUEST, makers, strict=True):
+            if topic in self._made and (image := make()) is not None:
+                self._bag.write_image(topic, image, *header)
+        if self._labels:
+            write_image(_unused(self._out / LABELS, item.stamp_ns), first.labels)
+        if self._video:
+            self._video.add(self._overlay(item.rgb, first.labels))
+
+    def check_room(self) -> None:
+        if shutil.disk_usage(self._out).free < _RESERVE_BYTES:
+            raise OSError(errno.ENOSPC, "The disk is full")
+
+    def close(self) -> None:
+        if self._video:
+            self._video.close()
+        self._bag.close()
+
+    def _overlay(self, rgb: np.ndarray | None, labels: np.ndarray) -> np.ndarray:
+        picture = np.zeros_like(labels) if rgb is None else resize(rgb, size_of(labels))
+        return overlay(picture, labels, self._classes, self._palette)
+
+
+def _targets(out: Path) -> list[Path]:
+    return [out / name for name in (BAG, REPORT, SUMMARY, LABELS, VIDEO)]
+
+
+def _unused(folder: Path, stamp_ns: int) -> Path:
+    """A bag that loops has each stamp more than once."""
+    path, copy = folder / f"{stamp_ns}.png", 1
+    while path.exists():
+        copy += 1
+        path = folder / f"{stamp_ns}-{copy}.png"
+    return path
