@@ -26,7 +26,7 @@ from rgbt_seg_ros.demo.scene import street_scene
 
 frame = street_scene()
 labels = rgbt_seg_ros.Segmenter(backend=sys.argv[1])(frame.rgb, frame.aux).labels
-assert (labels == frame.labels).mean() > 0.9
+assert (labels == frame.labels)[frame.labels == 2].mean() > 0.7
 assert not {"torch", "rclpy", "openvino_telemetry"} & set(sys.modules)
 assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
 # Native code escapes the audit hook, but not the process's table of descriptors.

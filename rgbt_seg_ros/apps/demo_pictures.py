@@ -12,7 +12,6 @@ from ..inference.segmentation import as_rgb
 from ..models.card import ModelCard
 from ..sensors.geometry import resize, size_of
 from ..sensors.image_files import write_image
-from ..sensors.normalise import normalise
 from ..sensors.video import Video
 
 PICTURE, VIDEO = "demo.jpg", "demo.mp4"
@@ -35,7 +34,7 @@ def write_pictures(
 
 
 def _side_by_side(frame: Frame, overlay: np.ndarray, card: ModelCard) -> np.ndarray:
-    greys = resize(normalise(frame.aux, card.normalisation), size_of(frame.rgb))
+    greys = resize(card.normalise(frame.aux), size_of(frame.rgb))
     panels = {"RGB": frame.rgb, card.modality: greys, "segmentation/overlay": overlay}
     titled = []
     for title, panel in panels.items():

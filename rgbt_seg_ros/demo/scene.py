@@ -12,7 +12,17 @@ import numpy as np
 from ..datasets.dataset import Frame
 from ..datasets.public import MFNET_CLASSES
 
-CLASSES = MFNET_CLASSES
+CLASSES = (
+    *MFNET_CLASSES,
+    "road",
+    "sidewalk",
+    "building",
+    "vegetation",
+    "sky",
+    "pole",
+    "sign",
+    "fence",
+)
 _CAMERA_HEIGHT_M, _SPEED_MPS, _NEAREST_M, _BLOCK_M = 1.4, 2.0, 3.0, 36.0
 
 Colour = Sequence[float]
@@ -101,28 +111,38 @@ def _bollard(canvas: _Canvas, rng: np.random.Generator, time_s: float) -> None:
 
 
 def _lamp(canvas: _Canvas, rng: np.random.Generator, time_s: float) -> None:
-    canvas.box(0, 0, 0.12, 5, _Paint((80, 84, 88), 85))
-    canvas.oval(0, 5.1, 0.3, 0.16, _Paint((255, 225, 160), 190, glows=True))
+    canvas.box(0, 0, 0.12, 5, _Paint((80, 84, 88), 85, "pole"))
+    canvas.oval(0, 5.1, 0.3, 0.16, _Paint((255, 225, 160), 190, "pole", glows=True))
 
 
 def _tree(canvas: _Canvas, rng: np.random.Generator, time_s: float) -> None:
-    canvas.box(0, 0, 0.3, 3, _Paint((55, 42, 30), 88))
+    canvas.box(0, 0, 0.3, 3, _Paint((55, 42, 30), 88, "vegetation"))
     for x, y, shade in rng.uniform((-1.1, 3, 0.7), (1.1, 5, 1.2), (9, 3)).tolist():
-        canvas.oval(x, y, 0.8, 0.7, _Paint((22 * shade, 55 * shade, 28 * shade), 50 + 18 * shade))
+        canvas.oval(
+            x,
+            y,
+            0.8,
+            0.7,
+            _Paint((22 * shade, 55 * shade, 28 * shade), 50 + 18 * shade, "vegetation"),
+        )
 
 
 def _building(canvas: _Canvas, rng: np.random.Generator, time_s: float) -> None:
     floors, heat = int(rng.integers(2, 6)), rng.uniform(55, 80)
-    canvas.box(0, 0, 7, 3 * floors, _Paint((rng.uniform(50, 80) * np.ones(3)).tolist(), heat))
+    canvas.box(
+        0, 0, 7, 3 * floors, _Paint((rng.uniform(50, 80) * np.ones(3)).tolist(), heat, "building")
+    )
     for floor in range(floors):
         for x in (-2.2, 0, 2.2):
             lit = rng.random() < 0.3
-            window = _Paint((150, 125, 70) if lit else (20, 26, 38), heat + 8 + 22 * lit, glows=lit)
+            window = _Paint(
+                (150, 125, 70) if lit else (20, 26, 38), heat + 8 + 22 * lit, "building", glows=lit
+            )
             canvas.box(x, 3 * floor + 1.1, 1.1, 1.2, window)
 
 
 def _road_marks(canvas: _Canvas, rng: np.random.Generator, time_s: float) -> None:
-    canvas.ground(-0.06, 0.06, 2, _Paint((200, 200, 190), 66))
+    canvas.ground(-0.06, 0.06, 2, _Paint((200, 200, 190), 66, "road"))
 
 
 _Draw = Callable[[_Canvas, np.random.Generator, float], None]
@@ -144,8 +164,9 @@ def street_scene(seed: int = 0, time_s: float = 0.0, size: tuple[int, int] = (64
     """Street number `seed` after `time_s` of driving, `size` wide and high, with 8-bit thermal."""
     canvas, rng = _Canvas(size), np.random.default_rng(seed)
     canvas.rgb[:], canvas.heat[:], canvas.z = (8, 11, 24), 22, 1.0
-    canvas.ground(-400, 400, 300, _Paint((95, 105, 90), 60))
-    canvas.ground(-3.8, 3.8, 300, _Paint((135, 135, 145), 74))
+    canvas.labels[:] = CLASSES.index("sky")
+    canvas.ground(-400, 400, 300, _Paint((95, 105, 90), 60, "sidewalk"))
+    canvas.ground(-3.8, 3.8, 300, _Paint((135, 135, 145), 74, "road"))
 
     placed = []
     for draw, count, (nearest, farthest) in _FURNITURE:

@@ -13,7 +13,7 @@ from ..models.card import ModelCard
 from ..rigs.rig import Rig, check_registrable
 from ..rigs.warping import stretch, warp
 from ..sensors.geometry import Box, Letterbox, Size, check_size, size_of
-from ..sensors.normalise import NO_DATA, ThermalGain, normalise
+from ..sensors.normalise import NO_DATA, ThermalGain
 from ..sensors.thermal import crop_telemetry, thermal_plane
 
 
@@ -107,8 +107,8 @@ class Preprocessor:
         if MODALITIES[self.card.modality].measures_distance:
             # Mixing depths would invent surfaces at every edge and hole.
             moved = self._move(aux, frame_size, region, size, nearest=True)
-            return normalise(moved, self.card.normalisation)
-        return self._move(normalise(aux, self.card.normalisation, gain), frame_size, region, size)
+            return self.card.normalise(moved)
+        return self._move(self.card.normalise(aux, gain), frame_size, region, size)
 
     def _move(
         self, image: np.ndarray, frame_size: Size, region: Box, size: Size, nearest: bool = False

@@ -4,13 +4,23 @@ import json
 from dataclasses import asdict, dataclass, field
 from typing import get_args
 
+import numpy as np
+
 from ..core.errors import UserError
 from ..core.labels import Palette
 from ..core.modalities import MODALITIES, Modality
-from ..sensors.normalise import Normalisation
+from ..sensors.normalise import (
+    BY_SPREAD,
+    INDOOR_RANGE_M,
+    DepthRange,
+    Normalisation,
+    ThermalCurve,
+    ThermalGain,
+    normalise,
+)
 
 CARD_KEY = "rgbt_seg.card"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 INT8_LOSS = "int8_miou_loss"
 """The score that says what int8 costs this model on a CPU."""
 
@@ -30,7 +40,14 @@ class ModelCard:
     training_data: str = ""
     terms: str = ""
     scores: dict[str, float] = field(default_factory=dict)
+    thermal_curve: ThermalCurve = BY_SPREAD
+    depth_range_m: DepthRange = INDOOR_RANGE_M
+    """Format 1 has neither key, and means these defaults."""
     format_version: int = FORMAT_VERSION
+
+    def normalise(self, aux: np.ndarray, gain: ThermalGain | None = None) -> np.ndarray:
+        """The second sensor's image as this model takes it."""
+        return normalise(aux, self.normalisation, gain, self.thermal_curve, self.depth_range_m)
 
     def to_json(self) -> str:
         return json.dumps(asdict(self))
@@ -46,7 +63,10 @@ class ModelCard:
             fields["input_size"] = (width, height)
             fields["classes"] = tuple(fields["classes"])
             fields["palette"] = tuple((r, g, b) for r, g, b in fields["palette"])
-            card = cls(**fields)
+            fields["thermal_curve"] = ThermalCurve(**fields.get("thermal_curve", {}))
+            nearest_m, farthest_m = fields.get("depth_range_m", INDOOR_RANGE_M)
+            fields["depth_range_m"] = (nearest_m, farthest_m)
+            card = cls(**fields | {"format_version": FORMAT_VERSION})
             if card.modality not in MODALITIES:
                 raise ValueError(f"unknown modality {card.modality!r}")
             if card.normalisation not in get_args(Normalisation):

@@ -33,7 +33,7 @@ def require_ros() -> None:
         import rclpy  # noqa: F401
     except ImportError as error:
         raise UserError(
-            f"Cannot import rclpy ({error}). ImageTopic your ROS 2 install, or on a machine "
+            f"Cannot import rclpy ({error}). Source your ROS 2 install, or on a machine "
             "without one, install this package with its `ros` extra."
         ) from error
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from ..core.errors import UserError
+from ..core.errors import UnusableFrame
 
 
 @dataclass(frozen=True)
@@ -62,9 +62,9 @@ ENCODINGS |= {"yuv422": ENCODINGS["uyvy"], "yuv422_yuy2": ENCODINGS["yuyv"]}
 def to_8_bits(pixels: np.ndarray, bit_depth: int) -> np.ndarray:
     """uint16 pixels whose lowest `bit_depth` bits are in use, scaled to uint8."""
     if not 8 <= bit_depth <= 16:
-        raise UserError(f"The RGB bit depth must be between 8 and 16, not {bit_depth}.")
+        raise UnusableFrame(f"The RGB bit depth must be between 8 and 16, not {bit_depth}.")
     if bit_depth < 16 and (needed := int(pixels.max()).bit_length()) > bit_depth:
-        raise UserError(
+        raise UnusableFrame(
             f"The RGB image holds {needed}-bit values, but its bit depth is set to {bit_depth}."
         )
     return cv2.convertScaleAbs(pixels, alpha=255 / (2**bit_depth - 1))

@@ -51,7 +51,9 @@ def _follow(
     moved = float(np.sort(np.abs(changes - offset))[int(_STILL_SHARE * changes.size)])
     novelty = min(1.0, moved / (_NEW_SCENE * min(held.spread, measured.spread)))
     kept = math.exp(-elapsed_s / _GLIDE_S) * (1 - novelty**4)
+    contrast, held_contrast = measured.scale("contrast"), held.scale("contrast")
     return ThermalGain(
         median=measured.median + kept * (held.median + offset - measured.median),
         spread=measured.spread * (held.spread / measured.spread) ** kept,
+        contrast=contrast * (held_contrast / contrast) ** kept,
     )

@@ -1,4 +1,4 @@
-"""What users stored with release 0.1.0 opens whole. That release wrote every file in the archive."""
+"""What users stored with release 0.1.0 opens whole. That release wrote the archive."""
 
 import json
 import shutil

@@ -23,12 +23,12 @@ from support.streams import START_NS, rgb_picture, thermal_picture
 
 rclpy = pytest.importorskip("rclpy")
 
-from diagnostic_msgs.msg import DiagnosticArray
-from lifecycle_msgs.srv import ChangeState
-from rclpy.executors import SingleThreadedExecutor
-from sensor_msgs.msg import Image
+from diagnostic_msgs.msg import DiagnosticArray  # noqa: E402
+from lifecycle_msgs.srv import ChangeState  # noqa: E402
+from rclpy.executors import SingleThreadedExecutor  # noqa: E402
+from sensor_msgs.msg import Image  # noqa: E402
 
-from rgbt_seg_ros.node.messages import header, image_message, values_of
+from rgbt_seg_ros.node.messages import header, image_message, values_of  # noqa: E402
 
 OK, WARN, ERROR = b"\0", b"\1", b"\2"
 BOX = (40, 30, 10, 30)
@@ -89,7 +89,7 @@ class Bench:
         self.executor = SingleThreadedExecutor(context=self.context)
         self.executor.add_node(self.ros)
         self.cameras, self.process, self.heard = [], None, defaultdict(lambda: deque(maxlen=300))
-        self._log = NamedTemporaryFile()
+        self._log = NamedTemporaryFile()  # noqa: SIM115
         self._played_ns = 0
         self.ros.create_subscription(DiagnosticArray, "/diagnostics", self._diagnosed, 50)
         self.listen("mask")

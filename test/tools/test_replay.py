@@ -12,7 +12,7 @@ from rosbags.highlevel import AnyReader
 
 from rgbt_seg_ros.bags.writer import BagWriter, stored_image
 from rgbt_seg_ros.sensors.image_files import read_labels, write_image
-from rgbt_seg_ros.tools.replay.writer import Outputs
+from rgbt_seg_ros.tools.replay.writer import ReplayWriter
 from support.bags import RGB, THERMAL, TRUTH, masks_in, record, stamp, truth_picture, walk
 from support.streams import thermal_picture, write_hot_spot_model
 
@@ -164,14 +164,14 @@ def test_cameras_are_found_or_listed(replay, tmp_path):
 
 
 def after_writes(monkeypatch, count, action):
-    write, calls = Outputs.write, iter(range(1, 1000))
+    write, calls = ReplayWriter.write, iter(range(1, 1000))
 
     def counted(*arguments):
         write(*arguments)
         if next(calls) == count:
             action()
 
-    monkeypatch.setattr(Outputs, "write", counted)
+    monkeypatch.setattr(ReplayWriter, "write", counted)
 
 
 @pytest.mark.parametrize("cause", ["interrupted", "disk is full"])

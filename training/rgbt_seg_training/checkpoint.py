@@ -50,7 +50,7 @@ def load_checkpoint(source: str | Path) -> Checkpoint:
     try:
         with safe_open(path, "pt") as stored:
             metadata = stored.metadata() or {}
-            weights = {name: stored.get_tensor(name) for name in stored.keys()}
+            weights = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
         card, spec = metadata[CARD_KEY], json.loads(metadata[_SPEC_KEY])
     except (SafetensorError, KeyError) as error:
         raise UserError(f"{path} is damaged, or was not written by `rgbt-seg train`.") from error

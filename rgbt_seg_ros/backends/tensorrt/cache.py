@@ -23,7 +23,7 @@ class CacheEntry:
     def __init__(self, graph: onnx.ModelProto, precision: str, tensorrt: str, gpu: str) -> None:
         key = hashlib.sha256(graph.SerializeToString())
         key.update(repr((precision, tensorrt, gpu)).encode())
-        root = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+        root = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
         self.path = Path(root, "rgbt_seg_ros", "engines", f"{key.hexdigest()[:32]}.engine")
 
     def read(self) -> Engine | None:

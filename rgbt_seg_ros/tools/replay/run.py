@@ -36,7 +36,7 @@ class Replay:
         self.timeline = masks.timeline
         self.pairs = self.single_sensor = self.between_masks = 0
         self.failure: str | None = None
-        """Why the writer could not be written to the end."""
+        """Why the outputs could not be written to the end."""
         self._stop = stop
         self._stamps_ns = array("q")
         self._label_error = ""

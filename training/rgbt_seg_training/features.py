@@ -1,0 +1,82 @@
+"""A frozen vision transformer's features, computed once for each image and kept on disk."""
+
+import hashlib
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import timm
+import torch
+
+from rgbt_seg_ros.core.errors import UserError, unknown_name
+from rgbt_seg_ros.core.files import atomic_path
+from rgbt_seg_ros.sensors.geometry import Size
+
+from .networks.layers import Standardise
+
+STRIDE = 16
+"""The pixels of a fitted frame that one patch stands for."""
+
+
+def cells_of(size: Size) -> Size:
+    return max(1, round(size[0] / STRIDE)), max(1, round(size[1] / STRIDE))
+
+
+class FeatureCache:
+    """Keyed by the pixels, so runs share it whatever their datasets are called."""
+
+    def __init__(self, backbone: str) -> None:
+        if not timm.is_model(backbone):
+            raise unknown_name("vision transformer", backbone, timm.list_models("vit_*dinov2*"))
+        self.backbone = backbone
+        root = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+        self.folder = Path(root, "rgbt_seg_ros", "features", backbone)
+
+    def path(self, image: np.ndarray, cells: Size) -> Path:
+        """Of the rows x columns x channels of fp16 for an RGB or grey image. Computed if new."""
+        key = hashlib.blake2b(np.ascontiguousarray(image).data, digest_size=12).hexdigest()
+        path = self.folder / f"{key}-{cells[0]}x{cells[1]}.npy"
+        if not path.exists():
+            features = self.compute(image, cells)
+            with atomic_path(path) as draft:
+                np.save(draft, features)
+        return path
+
+    @torch.no_grad()
+    def compute(self, image: np.ndarray, cells: Size) -> np.ndarray:
+        model, standardise = self._model
+        size = np.multiply(cells, model.patch_embed.patch_size).tolist()
+        shrinks = size[0] < image.shape[1]
+        image = cv2.resize(
+            image, size, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_CUBIC
+        )
+        device = standardise.mean.device
+        pixels = torch.from_numpy(np.atleast_3d(image)[None]).to(device).permute(0, 3, 1, 2)
+        with torch.autocast(device.type, torch.bfloat16, enabled=has_bf16(device)):
+            tokens = model.forward_features(standardise(pixels))[0, model.num_prefix_tokens :]
+        return tokens.view(cells[1], cells[0], -1).half().cpu().numpy()
+
+    @cached_property
+    def _model(self) -> tuple[Any, Standardise]:
+        try:
+            model: Any = timm.create_model(self.backbone, pretrained=True, dynamic_img_size=True)
+        except TypeError as error:
+            raise UserError(f"{self.backbone} is not a vision transformer.") from error
+        except (OSError, RuntimeError) as error:
+            raise UserError(f"Cannot load {self.backbone}: {error}") from error
+        device = best_device()
+        statistics = model.pretrained_cfg["mean"], model.pretrained_cfg["std"]
+        return model.eval().to(device), Standardise(*statistics).to(device)
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def has_bf16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(False)
+    return torch.cpu._is_avx512_bf16_supported()
