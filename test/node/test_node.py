@@ -181,7 +181,8 @@ def test_the_lifecycle_takes_new_parameters_and_keeps_memory_flat(bench):
 
 def test_an_engine_that_is_building_is_an_error_and_ctrl_c_does_not_wait_for_it(bench):
     slow_build = (
-        "import time, rgbt_seg_ros.stream as stream; from rgbt_seg_ros.node.main import main;"
+        "import time, rgbt_seg_ros.stream.pipeline as stream;"
+        "from rgbt_seg_ros.node.main import main;"
         "stream.open_segmenter = lambda _: time.sleep(999); main()"
     )
     bench.start(command=(sys.executable, "-c", slow_build)).diagnosis(ERROR, "building the engine")
