@@ -7,6 +7,7 @@ import numpy as np
 
 from ..core.errors import UserError, unknown_name
 from ..core.labels import NO_LABEL
+from ..sensors.geometry import resize, size_of
 
 AUTOWARE_CLASSES = (
     *("unknown", "building", "wall", "obstacle", "traffic_light", "traffic_sign", "person"),
@@ -18,6 +19,10 @@ AUTOWARE_CLASSES = (
 _NEVER_DELETED = {"unknown", "obstacle", "person", "vehicle", "bike"}
 """Users choose whose lidar points Autoware deletes, so any other class may be among them."""
 _DEFAULT_MAP = {"person": "person", "car": "vehicle", "bike": "bike"}
+_ROAD_USERS = [AUTOWARE_CLASSES.index(name) for name in _DEFAULT_MAP.values()]
+_MARGIN = 0.02
+"""Of the image's height. It covers a limb that the mask missed, and lidar a little out of line."""
+_MARGIN_ROWS = 240
 _RUN = np.dtype([("label", "u1"), ("length", "<i4")])
 
 
@@ -34,18 +39,29 @@ class AutowareMap:
             target = self.names[name]
             self._all[class_id] = AUTOWARE_CLASSES.index(target)
             self._safe[class_id] = self._all[class_id] if target in _NEVER_DELETED else 0
+        self._road_users = np.isin(self._all, _ROAD_USERS).astype(np.uint8)
 
     def __str__(self) -> str:
         mapped = [f"{ours} -> {to}" for ours, to in self.names.items() if to != "unknown"]
         return ", ".join([*mapped, "all else -> unknown"])
 
     def ids(self, labels: np.ndarray, confidence: np.ndarray, fused: bool) -> np.ndarray:
-        """A class that may be deleted goes out only from both sensors, and when it is sure."""
+        """A class that may be deleted goes out only from both sensors, when it is sure, and clear
+        of every person, vehicle and bike."""
         ids = cv2.LUT(labels, self._safe)
         if fused and (self._all != self._safe).any():
-            sure = (confidence >= int(np.ceil(self._least_confidence))).view(np.uint8)
-            return cv2.copyTo(cv2.LUT(labels, self._all), sure, ids)
+            sure = confidence >= int(np.ceil(self._least_confidence))
+            sure &= ~self._near_road_users(labels)
+            return cv2.copyTo(cv2.LUT(labels, self._all), sure.view(np.uint8), ids)
         return ids
+
+    def _near_road_users(self, labels: np.ndarray) -> np.ndarray:
+        # A network's labels are no finer than this, however large the frame.
+        step = max(1, len(labels) // _MARGIN_ROWS)
+        users = cv2.LUT(labels[::step, ::step], self._road_users)
+        side = 2 * round(_MARGIN * len(users)) + 1
+        near = cv2.dilate(users, np.ones((side, side), np.uint8))
+        return resize(near, size_of(labels), nearest=True).view(bool)
 
 
 def run_lengths(ids: np.ndarray) -> bytes:

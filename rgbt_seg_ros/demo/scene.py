@@ -11,6 +11,7 @@ import numpy as np
 
 from ..datasets.dataset import Frame
 from ..datasets.public import MFNET_CLASSES
+from ..rigs.lens import Camera
 
 CLASSES = (
     *MFNET_CLASSES,
@@ -25,6 +26,9 @@ CLASSES = (
 )
 _CAMERA_HEIGHT_M, _SPEED_MPS, _NEAREST_M, _BLOCK_M = 1.4, 2.0, 3.0, 36.0
 
+CAMERA_POSE = np.array([[0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, _CAMERA_HEIGHT_M], [0, 0, 0, 1]])
+"""From the camera's optical frame to a base frame on the road beneath it: x ahead and z up."""
+
 Colour = Sequence[float]
 
 
@@ -38,12 +42,20 @@ class _Paint:
     glows: bool = False
 
 
+def street_camera(size: tuple[int, int] = (640, 480)) -> Camera:
+    """The lens that `street_scene` is drawn through."""
+    width, height = size
+    focal = 1.05 * height
+    return Camera(size, np.array([[focal, 0, width / 2], [0, focal, 0.46 * height], [0, 0, 1]]))
+
+
 class _Canvas:
     def __init__(self, size: tuple[int, int]) -> None:
         width, height = size
         self.rgb, self.glow = np.zeros((2, height, width, 3), np.uint8)
         self.heat, self.labels = np.zeros((2, height, width), np.uint8)
-        self.focal, self.centre = 1.05 * height, np.array([width / 2, 0.46 * height])
+        matrix = street_camera(size).matrix
+        self.focal, self.centre = matrix[0, 0], matrix[:2, 2]
         self.x = self.z = 0.0
 
     def polygon(self, corners: Sequence[Sequence[float]] | np.ndarray, paint: _Paint) -> None:
@@ -160,22 +172,31 @@ _FURNITURE: tuple[tuple[_Draw, int, tuple[float, float]], ...] = (
 )
 
 
-def street_scene(seed: int = 0, time_s: float = 0.0, size: tuple[int, int] = (640, 480)) -> Frame:
-    """Street number `seed` after `time_s` of driving, `size` wide and high, with 8-bit thermal."""
-    canvas, rng = _Canvas(size), np.random.default_rng(seed)
-    canvas.rgb[:], canvas.heat[:], canvas.z = (8, 11, 24), 22, 1.0
-    canvas.labels[:] = CLASSES.index("sky")
-    canvas.ground(-400, 400, 300, _Paint((95, 105, 90), 60, "sidewalk"))
-    canvas.ground(-3.8, 3.8, 300, _Paint((135, 135, 145), 74, "road"))
-
-    placed = []
+def _placed(seed: int, time_s: float) -> list[tuple[float, float, _Draw, int]]:
+    """Each thing's z, x, drawing and seed: far to near, after what lies flat on the road."""
+    rng, placed = np.random.default_rng(seed), []
     for draw, count, (nearest, farthest) in _FURNITURE:
         for index in range(count):
             x = (-1) ** index * rng.uniform(nearest, farthest)
             along = (index + rng.random()) / count * _BLOCK_M - _SPEED_MPS * time_s
             placed.append((_NEAREST_M + along % _BLOCK_M, x, draw, int(rng.integers(1 << 30))))
-    # Far to near, after what lies flat on the road.
-    for z, x, draw, look in sorted(placed, key=lambda p: (p[2] is not _road_marks, -p[0])):
+    return sorted(placed, key=lambda p: (p[2] is not _road_marks, -p[0]))
+
+
+def street_layout(seed: int = 0, time_s: float = 0.0) -> list[tuple[str, float, float]]:
+    """What stands where in that scene: a name such as `car`, and x and y in the base frame."""
+    return [(draw.__name__.lstrip("_"), z, -x) for z, x, draw, _ in _placed(seed, time_s)]
+
+
+def street_scene(seed: int = 0, time_s: float = 0.0, size: tuple[int, int] = (640, 480)) -> Frame:
+    """Street number `seed` after `time_s` of driving, `size` wide and high, with 8-bit thermal."""
+    canvas = _Canvas(size)
+    canvas.rgb[:], canvas.heat[:], canvas.z = (8, 11, 24), 22, 1.0
+    canvas.labels[:] = CLASSES.index("sky")
+    canvas.ground(-400, 400, 300, _Paint((95, 105, 90), 60, "sidewalk"))
+    canvas.ground(-3.8, 3.8, 300, _Paint((135, 135, 145), 74, "road"))
+
+    for z, x, draw, look in _placed(seed, time_s):
         canvas.x, canvas.z = x, z
         draw(canvas, np.random.default_rng(look), time_s)
 

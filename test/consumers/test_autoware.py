@@ -2,6 +2,7 @@
 
 import struct
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given
@@ -10,9 +11,10 @@ from hypothesis.extra.numpy import array_shapes, arrays
 
 from rgbt_seg_ros.consumers.autoware import AutowareMap, run_lengths
 from rgbt_seg_ros.core.errors import UserError
+from rgbt_seg_ros.demo import scene
 from support.streams import CLASSES
 
-UNKNOWN, PERSON, VEHICLE, ROAD = 0, 6, 7, 9
+UNKNOWN, PERSON, VEHICLE, BIKE, ROAD = 0, 6, 7, 8, 9
 LABELS = np.array([[0, 1, 2, 3, 3, 255]], np.uint8)
 CONFIDENCE = np.array([[255, 10, 10, 230, 229, 0]], np.uint8)
 
@@ -54,3 +56,21 @@ def test_a_deletable_class_goes_out_only_if_mapped_fused_and_sure(entries, fused
 def test_a_wrong_map_is_refused(entries, words):
     with pytest.raises(UserError, match=words):
         AutowareMap(CLASSES, entries, 0.9)
+
+
+def test_with_no_config_nothing_deletable_is_sent():
+    labels = np.arange(len(scene.CLASSES), dtype=np.uint8)[None]
+    ids = AutowareMap(scene.CLASSES, (), 0.9).ids(labels, np.full_like(labels, 255), True)
+    assert set(ids.ravel().tolist()) == {UNKNOWN, PERSON, VEHICLE, BIKE}
+
+
+@pytest.mark.parametrize("scale", [1, 2.25])
+def test_nothing_close_to_a_person_is_deletable(scale):
+    labels = np.full((480, 640), CLASSES.index("road"), np.uint8)
+    labels[200:260, 300:320] = CLASSES.index("person")
+    labels = cv2.resize(labels, None, fx=scale, fy=scale, interpolation=cv2.INTER_NEAREST)
+    ids = AutowareMap(CLASSES, ["road: road"], 0.9).ids(labels, np.full_like(labels, 255), True)
+    rows, columns = np.nonzero(ids != ROAD)
+    kept = np.array([rows.min(), rows.max(), columns.min(), columns.max()]) / scale
+    assert kept == pytest.approx([190, 270, 290, 330], abs=2.5)
+    assert ((ids == PERSON) == (labels == CLASSES.index("person"))).all()
