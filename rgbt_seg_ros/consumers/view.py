@@ -63,6 +63,10 @@ class View:
     """The share of the image's height, from the bottom, that shows the vehicle itself."""
 
     def __post_init__(self) -> None:
+        if not (np.isfinite(self.camera.matrix).all() and self.camera.matrix.diagonal().min() > 0):
+            raise UserError("The camera is not calibrated: its CameraInfo has no focal length.")
+        if self.pose is not None and not np.isfinite(self.pose).all():
+            raise UserError("The camera's pose holds a value that is not a number.")
         if not 0 <= self.bonnet < 1:
             raise UserError(
                 f"bonnet is a share of the image's height, from 0 to below 1, not {self.bonnet:g}."

@@ -11,6 +11,7 @@ from rgbt_seg_ros.consumers.view import View
 from rgbt_seg_ros.core.errors import UserError
 from rgbt_seg_ros.demo import scene
 from rgbt_seg_ros.demo.scene import CLASSES
+from rgbt_seg_ros.rigs.lens import Camera
 from support.worlds import LENSES, beam, pose, render
 
 VIEW = View(LENSES["rectified"], pose())
@@ -167,6 +168,8 @@ def test_a_hole_in_depth_is_passed_only_if_its_class_is_very_sure(scanner):
     ("view", "classes", "drivable", "words"),
     [
         ({"pose": None}, CLASSES, (), "pose in base_frame is not known"),
+        ({"camera": Camera((320, 240), np.zeros((3, 3)))}, CLASSES, (), "not calibrated"),
+        ({"pose": pose() * np.nan}, CLASSES, (), "not a number"),
         ({"pose": pose(z=0)}, CLASSES, (), "0.00 m above the ground"),
         ({"pose": pose(down=-90)}, CLASSES, (), "optical frame"),
         ({"pose": pose(), "bonnet": 80}, CLASSES, (), "share of the image's height"),
@@ -176,7 +179,7 @@ def test_a_hole_in_depth_is_passed_only_if_its_class_is_very_sure(scanner):
 )
 def test_a_set_up_that_can_give_no_scan_says_why(view, classes, drivable, words):
     with pytest.raises(UserError, match=words):
-        Scanner(View(VIEW.camera, **view), classes, drivable)
+        Scanner(View(**{"camera": VIEW.camera} | view), classes, drivable)
 
 
 def test_an_image_of_another_size_is_refused(scanner):
