@@ -60,11 +60,13 @@ def print_result(result: "Evaluation", headline: str, as_json: bool) -> None:
         return
     from rich.console import Console
 
-    from ..evaluation.summary import score_table
+    from ..evaluation.summary import box_table, score_table
 
     print(headline)
     if result.tally.models[0].scores():
         Console().print(score_table(result.tally))
+    if result.tally.models[0].boxes.frames:
+        Console().print(box_table(result.tally))
 
 
 def enforce(result: "Evaluation") -> None:

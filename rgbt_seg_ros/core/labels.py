@@ -12,7 +12,7 @@ _BACKGROUND_NAMES = {"unlabeled", "unlabelled", "background"}
 
 def has_background(classes: tuple[str, ...]) -> bool:
     """Whether class 0 stands for "none of the others"."""
-    return classes[0].lower() in _BACKGROUND_NAMES
+    return bool(classes) and classes[0].lower() in _BACKGROUND_NAMES
 
 
 def default_palette(classes: tuple[str, ...]) -> Palette:

@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 import cv2
 import numpy as np
@@ -14,6 +15,10 @@ from ..core.errors import UserError, many_problems, unknown_name
 from ..core.labels import NO_LABEL, Palette
 from ..core.modalities import Modality
 from ..sensors.geometry import same_aspect, size_of, size_text
+from .boxes import Boxes
+from .classes import StandsFor
+
+Annotation = Literal["masks", "boxes", "none"]
 
 
 class FaultyFrame(UserError):
@@ -24,8 +29,13 @@ class FaultyFrame(UserError):
 class Frame:
     rgb: np.ndarray
     aux: np.ndarray
-    """Thermal or depth, as a `Segmenter` takes it: the same view, perhaps at another resolution."""
+    """Thermal or depth, as a `Segmenter` takes it: the same view, perhaps at another resolution.
+
+    It is NaN throughout in a dataset of RGB alone.
+    """
     labels: np.ndarray
+    """255 throughout for a frame with no mask."""
+    boxes: Boxes | None = None
 
 
 @dataclass(frozen=True)
@@ -42,6 +52,9 @@ class Dataset:
     classes: tuple[str, ...]
     palette: Palette
     splits: Mapping[str, Callable[[], Sequence[Sample]]]
+    has_aux: bool = True
+    annotation: Annotation = "masks"
+    stands_for: StandsFor = field(default_factory=dict)
 
     def samples(self, split: str) -> Sequence[Sample]:
         if split not in self.splits:

@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path, PureWindowsPath
+from typing import TypeVar
 
 import numpy as np
 
 from ..core.errors import UserError, many_problems
-from ..core.labels import Palette, default_palette
+from ..core.labels import NO_LABEL, Palette, default_palette
 from ..core.modalities import Modality
+from ..sensors.geometry import size_of
 from ..sensors.image_files import (
     IMAGE_SUFFIXES,
     images_by_stem,
@@ -18,9 +20,12 @@ from ..sensors.image_files import (
     read_rgb,
     read_thermal,
 )
-from .dataset import Dataset, FaultyFrame, Frame, Sample, checked
+from .boxes import Boxes, box_folders, read_boxes
+from .classes import StandsFor
+from .dataset import Annotation, Dataset, FaultyFrame, Frame, Sample, checked
 from .model_labelled import uncorrected
 
+Place = TypeVar("Place")
 Reader = Callable[[Path], np.ndarray]
 
 _LISTED_SPLITS = ("train", "val", "test", "test_day", "test_night")
@@ -40,9 +45,12 @@ class FolderLayout:
     signature: str = ""
     """A further folder that tells this layout from a similar one."""
     palette: Palette = ()
+    has_aux: bool = True
+    annotation: Annotation = "masks"
+    stands_for: StandsFor = field(default_factory=dict)
 
     def fits(self, root: Path) -> bool:
-        needed = filter(None, (*self.folders, self.signature))
+        needed = filter(None, (*self._used(self.folders), self.signature))
         return all(any(root.glob(folder.format(split="*"))) for folder in needed)
 
     def open(self, root: Path, aux_folder: str | None) -> Dataset:
@@ -52,11 +60,25 @@ class FolderLayout:
             for split in self._splits(root)
         }
         palette = self.palette or default_palette(self.classes)
-        return Dataset(root, self.modality, self.classes, palette, splits)
+        return Dataset(
+            root,
+            self.modality,
+            self.classes,
+            palette,
+            splits,
+            self.has_aux,
+            self.annotation,
+            self.stands_for,
+        )
 
     @property
     def _listed(self) -> bool:
         return "{split}" not in self.folders[0]
+
+    def _used(self, folders: Iterable[Place]) -> list[Place | None]:
+        """None in place of each folder that this dataset does without."""
+        used = True, self.has_aux, self.annotation == "masks"
+        return [folder if wanted else None for folder, wanted in zip(folders, used, strict=True)]
 
     def _with_rendering(self, root: Path, aux_folder: str) -> "FolderLayout":
         rgb, aux, labels = self.folders
@@ -76,11 +98,11 @@ class FolderLayout:
         folders = [root / folder.replace("{split}", split) for folder in self.folders]
         if aux_is_partial and not folders[1].is_dir():
             return []
-        files = [images_by_stem(folder) for folder in folders]
+        files = [images_by_stem(folder) if folder else {} for folder in self._used(folders)]
         names = _listed_names(root, split) if self._listed else sorted(set().union(*files))
         if aux_is_partial:
             names = [name for name in names if name in files[1]]
-        left_out = uncorrected(folders[2], files[2])
+        left_out = uncorrected(folders[2], files[2]) if self.annotation == "masks" else ()
         return [
             Sample(name, self._reader(name, folders, files))
             for name in names
@@ -90,20 +112,35 @@ class FolderLayout:
     def _reader(
         self, name: str, folders: Iterable[Path], files: list[dict[str, Path]]
     ) -> Callable[[], Frame]:
-        places = zip(folders, files, strict=True)
-        missing = [f"{folder / name}.* is missing." for folder, has in places if name not in has]
+        places = zip(self._used(folders), files, strict=True)
+        missing = [f"{at / name}.* is missing." for at, has in places if at and name not in has]
         return partial(self._read, [has.get(name) for has in files], list(dict.fromkeys(missing)))
 
     def _read(self, paths: list[Path | None], missing: list[str]) -> Frame:
         problems, images = list(missing), []
         for path, read in zip(paths, (read_rgb, self.read_aux, self.read_labels), strict=True):
             try:
-                images += [read(path)] if path else []
+                images.append(read(path) if path else None)
             except UserError as error:
                 problems.append(str(error))
         if problems:
             raise FaultyFrame("\n".join(dict.fromkeys(problems)))
-        return checked(Frame(*images), len(self.classes), paths)
+        rgb, aux, labels = images
+        assert rgb is not None and paths[0]
+        frame = Frame(
+            rgb,
+            np.broadcast_to(np.float32("nan"), rgb.shape[:2]) if aux is None else aux,
+            np.full(rgb.shape[:2], NO_LABEL, np.uint8) if labels is None else labels,
+            self._boxes(paths[0], rgb) if self.annotation == "boxes" else None,
+        )
+        return checked(frame, len(self.classes), paths)
+
+    def _boxes(self, rgb_path: Path, rgb: np.ndarray) -> Boxes | None:
+        """A frame with no file is unlabelled, not empty."""
+        for folder, complete in box_folders(self.classes).items():
+            if (path := rgb_path.parents[1] / folder / f"{rgb_path.stem}.txt").is_file():
+                return read_boxes(path, complete, len(self.classes), size_of(rgb))
+        return None
 
 
 def _listed_names(root: Path, split: str) -> list[str]:

@@ -4,20 +4,23 @@ from collections import Counter
 from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, cast, get_args
 
 from PIL import ImageColor
 
 from ..core.errors import UserError, unknown_name
 from ..core.files import read_yaml
 from ..core.labels import NO_LABEL, Palette
-from ..core.modalities import MODALITIES, Modality
+from ..core.modalities import DEFAULT_MODALITY, MODALITIES, Modality
 from ..sensors.image_files import read_aux
+from .classes import StandsFor
+from .dataset import Annotation
 from .folders import FolderLayout
 
 DESCRIPTION = "dataset.yaml"
 
-_KEYS = ("modality", "classes", "palette", "depth_scale")
+_KEYS = ("modality", "classes", "palette", "depth_scale", "annotation", "stands_for")
+_ANNOTATIONS = get_args(Annotation)
 
 
 def own_layout(root: Path) -> FolderLayout:
@@ -29,9 +32,15 @@ def own_layout(root: Path) -> FolderLayout:
             if key not in _KEYS and get_close_matches(key.lower(), _KEYS, cutoff=0.7):
                 raise unknown_name("key", key, _KEYS)
         modality = str(values.get("modality") or "").strip().lower()
-        if modality not in MODALITIES:
-            raise UserError("`modality` must be thermal or depth.")
-        classes = _classes(values.get("classes"))
+        if modality not in (*MODALITIES, "rgb"):
+            raise UserError("`modality` must be thermal or depth, or rgb for one camera alone.")
+        has_aux, annotation = modality != "rgb", values.get("annotation", "masks")
+        modality = modality if has_aux else DEFAULT_MODALITY
+        if annotation not in _ANNOTATIONS:
+            raise unknown_name("annotation", str(annotation), _ANNOTATIONS)
+        fewest = 1 if annotation == "boxes" else 2
+        classes = () if annotation == "none" else _classes(values.get("classes"), fewest)
+        stands_for = _stands_for(values.get("stands_for") or {}, classes)
         palette = _palette(values.get("palette"), len(classes))
         scale = checked_depth_scale(values.get("depth_scale"))
     except UserError as error:
@@ -43,6 +52,9 @@ def own_layout(root: Path) -> FolderLayout:
         folders=("{split}/rgb", f"{{split}}/{modality}", "{split}/labels"),
         read_aux=partial(read_aux, modality=modality, depth_scale=scale),
         palette=palette,
+        has_aux=has_aux,
+        annotation=annotation,
+        stands_for=stands_for,
     )
 
 
@@ -68,11 +80,21 @@ def checked_depth_scale(value: Any) -> float | None:
     )
 
 
-def _classes(value: Any) -> tuple[str, ...]:
+def _stands_for(value: Any, classes: tuple[str, ...]) -> StandsFor:
+    if not isinstance(value, dict):
+        raise UserError("`stands_for` must give, for a class, a model's class or a list of them.")
+    for name in (name for name in map(str, value) if name not in classes):
+        raise unknown_name("class in `stands_for`", name, classes)
+    return {str(k): tuple(map(str, v if isinstance(v, list) else [v])) for k, v in value.items()}
+
+
+def _classes(value: Any, fewest: int) -> tuple[str, ...]:
     if isinstance(value, dict) and set(value) == set(range(len(value))):
         value = [value[index] for index in range(len(value))]
-    if not isinstance(value, list) or not 2 <= len(value) <= NO_LABEL:
-        raise UserError(f"`classes` must list 2 to {NO_LABEL} names, in the order of their ids.")
+    if not isinstance(value, list) or not fewest <= len(value) <= NO_LABEL:
+        raise UserError(
+            f"`classes` must list {fewest} to {NO_LABEL} names, in the order of their ids."
+        )
     for index, name in enumerate(value):
         if type(name) not in (str, int) or name == "":
             raise UserError(f"Class {index} does not read as a name. Put it in quotes.")

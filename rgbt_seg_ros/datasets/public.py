@@ -79,6 +79,14 @@ FOLDER_LAYOUTS = (
         _read_fourth_channel,
         signature="*.txt",
     ),
+    FolderLayout(
+        "FLIR's boxes",
+        "thermal",
+        _names("person car bike"),
+        _in_splits("rgb", "thermal", "labels"),
+        signature="{split}/person_boxes",
+        annotation="boxes",
+    ),
     FolderLayout("MSRS", "thermal", MFNET_CLASSES, _in_splits("vi", "ir", "Segmentation_labels")),
     FolderLayout(
         "PST900",

@@ -44,6 +44,16 @@ def score_table(tally: Tally) -> Table:
     return table
 
 
+def box_table(tally: Tally) -> Table:
+    table = Table("Model", "Class", "Found", "False a frame", box=None, pad_edge=False)
+    for model in tally.models:
+        figures = model.boxes.figures()
+        for name, found in figures["found"].items():
+            share, false = "-" if found is None else f"{found:.1f}", figures["false_by_class"][name]
+            table.add_row(Text(model.source.name), Text(name), share, f"{false:.2f}")
+    return table
+
+
 @dataclass(frozen=True)
 class Threshold:
     class_name: str | None
@@ -88,4 +98,4 @@ def _figures(scored: ModelScores) -> dict[str, Any]:
         figures |= {"backend": segmenter.backend.name, "precision": segmenter.backend.precision}
     if scores := scored.scores():
         figures |= asdict(scores) | {"labelled_without_mask": scored.unmasked}
-    return figures
+    return figures | (scored.boxes.figures() if scored.boxes.frames else {})

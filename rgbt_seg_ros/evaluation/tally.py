@@ -1,18 +1,21 @@
 """What a run has seen so far: scores, class shares, and the few frames worth showing."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import cv2
 import numpy as np
 
 from ..core.errors import UserError
-from ..core.labels import NO_LABEL, Palette, has_background
+from ..core.labels import NO_LABEL, Palette, default_palette, has_background
 from ..core.modalities import Modality
+from ..datasets.boxes import Boxes
+from ..datasets.classes import StandsFor, class_sets, merged
 from ..datasets.dataset import label_histogram
 from ..inference.segmenter import Segmenter
 from ..models.card import ModelCard
+from .detection import BoxScores
 from .metrics import ConfusionMatrix, Scores
 from .shortlist import Shortlist, Snapshot, snapshot
 from .timings import Timings
@@ -42,6 +45,7 @@ class Observation:
     aux: np.ndarray | None = None
     truth: np.ndarray | None = None
     time_s: float | None = None
+    boxes: Boxes | None = None
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,7 @@ class ModelScores:
     source: MaskSource
     matrix: ConfusionMatrix
     id_table: np.ndarray | None
+    boxes: BoxScores
     pixels: np.ndarray = field(default_factory=lambda: np.zeros(256, np.int64))
     masks: int = 0
     unmasked: int = 0
@@ -80,11 +85,16 @@ class Tally:
         palette: Palette,
         modality: Modality,
         keeps_pictures: bool = True,
+        stands_for: StandsFor | None = None,
     ) -> None:
-        self.classes, self.palette, self.modality = classes, palette, modality
+        tables = [id_tables(source.card, classes, stands_for or {}) for source in sources]
+        (self.classes, self._truth_table, _), self.modality = tables[0], modality
+        if any(names != self.classes for names, _, _ in tables):
+            raise UserError("These models tell different classes apart. Score them one by one.")
+        self.palette = palette if self.classes == classes else default_palette(self.classes)
         self.models = [
-            ModelScores(source, ConfusionMatrix(classes), _id_table(source.card, classes))
-            for source in sources
+            ModelScores(source, ConfusionMatrix(self.classes), table, BoxScores(self.classes))
+            for source, (_, _, table) in zip(sources, tables, strict=True)
         ]
         self.timings = Timings()
         shown = 6 if keeps_pictures else 0
@@ -93,6 +103,8 @@ class Tally:
         )
 
     def add(self, seen: Observation) -> None:
+        if seen.truth is not None and self._truth_table is not None:
+            seen = replace(seen, truth=cv2.LUT(seen.truth, self._truth_table))
         labels = [self._count(s, m) for s, m in zip(self.models, seen.masks, strict=True)]
 
         def picture() -> Snapshot:
@@ -104,6 +116,9 @@ class Tally:
         first = seen.masks[0]
         if first and (confidence := first.mean_confidence) is not None:
             self.least_confident.offer(confidence, seen.time_s, picture)
+        for model, mask in zip(self.models, labels, strict=True):
+            if seen.boxes and mask is not None:
+                model.boxes.add(seen.boxes, mask)
         if seen.truth is None:
             return
         try:
@@ -135,21 +150,24 @@ class Tally:
         return scored.matrix.add(truth, np.full_like(truth, NO_LABEL) if labels is None else labels)
 
 
-def _id_table(card: ModelCard | None, classes: tuple[str, ...]) -> np.ndarray | None:
-    """From a model's ids to those being scored, by name. Its further classes become misses."""
-    if card is None or card.classes == classes:
-        return None
-    ours, wanted = _comparable(card.classes), _comparable(classes)
-    if lacking := [name for name, key in zip(classes, wanted, strict=True) if key not in ours]:
+def id_tables(
+    card: ModelCard | None, classes: tuple[str, ...], stands_for: StandsFor
+) -> tuple[tuple[str, ...], np.ndarray | None, np.ndarray | None]:
+    """The classes that are scored, and tables to their ids from the labels' and from the model's.
+
+    The model's further classes count as the labels' background, or as misses if there is none.
+    """
+    if card is None or (card.classes == classes and not stands_for):
+        return classes, None, None
+    sets = class_sets(classes, stands_for, card.classes)
+    if not any(sets[has_background(classes) :]):
         raise UserError(
             f"The model '{card.name}' cannot be scored on these labels: it has no class "
-            f"{', '.join(lacking)}. Its classes are {', '.join(card.classes)}."
+            f"{', '.join(classes[has_background(classes) :])}. Its classes are {', '.join(card.classes)}."
         )
-    table = np.full(256, NO_LABEL, np.uint8)
-    table[: len(ours)] = [wanted.index(key) if key in wanted else NO_LABEL for key in ours]
-    return table
-
-
-def _comparable(classes: tuple[str, ...]) -> list[str]:
-    keys = [name.lower().replace(" ", "_").replace("-", "_") for name in classes]
-    return ["", *keys[1:]] if has_background(classes) else keys
+    groups = merged(sets)
+    from_truth, from_model = np.arange(256, dtype=np.uint8), np.full(256, NO_LABEL, np.uint8)
+    for index, group in enumerate(groups):
+        from_truth[group] = index
+        from_model[[label for member in group for label in sets[member]]] = index
+    return tuple("+".join(classes[i] for i in group) for group in groups), from_truth, from_model

@@ -42,7 +42,8 @@ class ModelCard:
     scores: dict[str, float] = field(default_factory=dict)
     thermal_curve: ThermalCurve = BY_SPREAD
     depth_range_m: DepthRange = INDOOR_RANGE_M
-    """Format 1 has neither key, and means these defaults."""
+    confidence_temperature: float = 1.0
+    """Divides the logits inside the graph. Format 1 lacks these three, and means their defaults."""
     format_version: int = FORMAT_VERSION
 
     def normalise(self, aux: np.ndarray, gain: ThermalGain | None = None) -> np.ndarray:

@@ -15,6 +15,7 @@ from ..evaluation.report import write_report
 from ..evaluation.summary import Evaluation, missed, parse_thresholds, summarise
 from ..evaluation.tally import Mask, MaskSource, Observation, Tally
 from ..inference.segmenter import Segmenter
+from ..models.model import load_model
 from ..sensors.geometry import size_of
 from ..sensors.image_files import images_by_stem, read_labels
 from .models import open_models
@@ -45,18 +46,30 @@ def evaluate(
         refuse_overwrite(report, overwrite)
     dataset = open_dataset(data, aux_folder)
     samples = dataset.samples(split)
+    if dataset.annotation == "none":
+        raise UserError(f"{data} has no labels to score against.")
+    modality = dataset.modality
+    if models and not dataset.has_aux:
+        modality = load_model(models[0]).card.modality
     thresholds = parse_thresholds(min_miou, min_iou, dataset.classes)
     open_model = partial(Segmenter, backend=backend, precision=precision)
     with (
         nullcontext([MaskSource(predictions.resolve().name)])
         if predictions
-        else open_models(models, dataset.modality, open_model)
+        else open_models(models, modality, open_model)
     ) as sources:
-        tally = Tally(sources, dataset.classes, dataset.palette, dataset.modality, bool(report))
+        tally = Tally(
+            sources,
+            dataset.classes,
+            dataset.palette,
+            dataset.modality,
+            bool(report),
+            dataset.stands_for,
+        )
         steps = score_samples(dataset, samples, tally, sensors, predictions)
         for _ in progress(steps, len(samples), "Scoring"):
             pass
-    if not tally.models[0].scores():
+    if not (tally.models[0].scores() or tally.models[0].boxes.frames):
         raise UserError(f"The split '{split}' of {data} has no labelled pixel to score.")
     if report:
         title = f"{dataset.root.resolve().name}/{split}"
@@ -82,8 +95,8 @@ def score_samples(
             frame = sample.read()
             stored = Mask(read_labels(files[sample.name])) if files else None
         rgb = frame.rgb if sensors in ("both", "rgb") else None
-        aux = frame.aux if sensors != "rgb" else None
-        return Observation(sample.name, [stored], rgb, aux, frame.labels)
+        aux = frame.aux if sensors != "rgb" and dataset.has_aux else None
+        return Observation(sample.name, [stored], rgb, aux, frame.labels, boxes=frame.boxes)
 
     def segment(seen: Observation) -> Observation:
         assert seen.truth is not None

@@ -37,7 +37,7 @@ def own(root, description="modality: thermal\nclasses: [ground, car, person]\n",
 
 def assert_frame(sample, aux, labels):
     frame = pickle.loads(pickle.dumps(sample)).read()
-    for got, expected in zip(vars(frame).values(), (RGB, aux, labels), strict=True):
+    for got, expected in zip((frame.rgb, frame.aux, frame.labels), (RGB, aux, labels), strict=True):
         np.testing.assert_array_equal(got, expected)
         assert got.dtype == expected.dtype and got.flags.c_contiguous
 
@@ -251,7 +251,9 @@ def test_sun_rgbd_with_its_toolbox(tmp_path):
 
 
 def test_an_unknown_folder_lists_the_layouts(tmp_path):
-    with pytest.raises(UserError, match=r"dataset\.yaml .* MFNet, MSRS, PST900, FMB, NYUv2, SUN"):
+    with pytest.raises(
+        UserError, match=r"dataset\.yaml .* MFNet, FLIR's boxes, MSRS, PST900, FMB, NYUv2, SUN"
+    ):
         open_dataset(tmp_path)
 
 
