@@ -11,8 +11,9 @@ from rgbt_seg_ros.datasets import open_dataset
 from rgbt_seg_ros.rigs.lens import Camera
 from support.worlds import beam, pose
 
-FOCAL, HEIGHT_M = 500, 1.2
-"""The set has no calibration, so its camera is assumed: level, and 65 degrees wide."""
+FOCAL, HORIZON, HEIGHT_M = 500, 225, 1.2
+"""The set has no calibration, so its camera is assumed. The horizon is the row that makes the
+people of the `val` split 1.7 m tall, at the median."""
 
 
 @pytest.fixture(scope="module")
@@ -38,14 +39,14 @@ def streets(real_data, segmenter):
 
 
 def test_people_and_cars_stop_the_scan_and_the_road_stays_open(segmenter, streets):
-    camera = Camera((640, 480), np.array([[FOCAL, 0, 319.5], [0, FOCAL, 239.5], [0, 0, 1]]))
+    camera = Camera((640, 480), np.array([[FOCAL, 0, 319.5], [0, FOCAL, HORIZON], [0, 0, 1]]))
     scanner = Scanner(View(camera, pose(z=HEIGHT_M)), segmenter.card.classes)
     ratios, beams, out_of_range = [], [], 0
     for result, bodies in streets:
         ranges = scanner(result.labels, result.confidence).ranges
         beams += ranges[~np.isnan(ranges)].tolist()
         for rows, columns in (body for body in bodies if np.ptp(body[0]) + 1 >= 40):
-            x = HEIGHT_M * FOCAL / max(rows.max() - 239.5, 1e-3)
+            x = HEIGHT_M * FOCAL / max(rows.max() - HORIZON, 1e-3)
             y = x * (319.5 - columns[rows >= rows.max() - 2]) / FOCAL
             if (foot_m := np.hypot(x, y).min()) < scanner.range_max:
                 ratios.append(np.fmin.reduce(ranges[beam(x, y)]) / foot_m)
