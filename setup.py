@@ -46,6 +46,7 @@ setup(
             "ros-diagnostic-msgs==5.3.*",
         ],
         "tensorrt": ["tensorrt-rtx>=1.2", "cuda-bindings>=12.8"],
+        "video": ["av>=14"],
         "train": [
             "h5py",
             "lightning>=2.6",
@@ -60,6 +61,7 @@ setup(
         ],
         "test": ["hypothesis", "pytest"],
         "dev": [
+            "av>=14",
             "hypothesis",
             "import-linter",
             "mypy",

@@ -6,17 +6,12 @@ it was raised does.
 
 import sqlite3
 import struct
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from traceback import walk_tb
 
 from ..core.errors import UnusableFrame
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
+from ..sensors.zstd_transport import zstd
 
 _OURS = __name__.partition(".")[0]
 _FROM_NATIVE_PARSERS = (

@@ -5,17 +5,20 @@ import logging
 import re
 import sys
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
-from ..core.errors import UserError
+from ..core.errors import UnusableFrame, UserError
 from ..core.files import read_yaml
-from .channel import COMPRESSED_IMAGE, IMAGE, Channel, standard_types
-from .damage import Damaged, parsing
-from .storage import Storage, is_storage, plain_name, uncompressed
+from ..sensors.compressed import video_codec
+from .channel import COMPRESSED_IMAGE, IMAGE, VIDEO_TYPES
+from .realsense import RealSense
+from .record import Record, record_of
+from .storage import Storage, is_storage, plain_name
+from .video import video_images
 
 log = logging.getLogger(__name__)
 
@@ -27,32 +30,12 @@ class Topic:
 
     @property
     def holds_images(self) -> bool:
-        return self.msgtype in (IMAGE, COMPRESSED_IMAGE)
-
-
-@dataclass(frozen=True)
-class Record:
-    channel: Channel
-    log_time_ns: int
-    """When the recorder got it, on the recorder's clock."""
-    stored: bytes
-
-    @property
-    def topic(self) -> str:
-        return self.channel.topic
-
-    def serialised(self) -> bytes:
-        return self.stored if self.channel.is_ros1 else uncompressed(self.stored)
-
-    def message(self) -> Any:
-        """For the standard types. An image's `data` is a view of the record."""
-        types = standard_types(self.channel.is_ros1)
-        deserialise = types.deserialize_ros1 if self.channel.is_ros1 else types.deserialize_cdr
-        with parsing(f"A message on {self.topic} is damaged."):
-            return deserialise(self.serialised(), self.channel.msgtype)
+        return self.msgtype in (IMAGE, COMPRESSED_IMAGE, *VIDEO_TYPES)
 
 
 class Bag:
+    """Video topics give Images, and a RealSense Viewer's bag reads as a ROS driver's would."""
+
     def __init__(self, path: Path, scratch: Path) -> None:
         self.path = path
         self.warnings: list[str] = []
@@ -74,26 +57,44 @@ class Bag:
                 earlier = self.topics.get(channel.topic, Topic(channel.msgtype, 0))
                 self.topics[channel.topic] = Topic(earlier.msgtype, earlier.count + count)
             if storage.is_cut:
-                self._warn_cut(storage, storage.end_ns)
+                self._warn_cut(storage)
         if not was_closed and not self.warnings:
             self._warn(
                 f"{path} has no readable metadata.yaml, so the recording may be cut off: "
                 f"it ends at {self.moment(self.end_ns)}."
             )
+        self._videos: dict[str, bool] = {}
+        self._realsense = RealSense(self.topics, self._stored)
+        for topic, message in self._realsense.calibration.items():
+            self.topics[topic] = Topic(message.__msgtype__, 1)
+        # That recorder dates its calibration to time zero, whenever the images begin.
+        if first := next(self._stored(self._realsense.image_topics), None):
+            self.start_ns = first.log_time_ns
 
     def records(
         self, topics: Collection[str], start_s: float = 0.0, end_s: float | None = None
     ) -> Iterator[Record]:
         """The window is in seconds from the start of the bag, and leaves out its end."""
         start_ns, stop_ns = self.window_ns(start_s, end_s)
-        files = [
-            self._records(storage, topics, start_ns, stop_ns)
-            for storage in self._storages
-            if storage.start_ns < stop_ns
-            and storage.end_ns >= start_ns
-            and any(channel.topic in topics for channel in storage.counts)
-        ]
-        return (record for _, record in heapq.merge(*files, key=lambda item: item[0]) if record)
+        calibration = self._realsense.calibration
+        videos = sorted(filter(self.is_video, set(topics)))
+        plain = self._stored(set(topics) - set(videos), start_ns, stop_ns)
+        return heapq.merge(
+            (record_of(t, message, start_ns) for t, message in calibration.items() if t in topics),
+            map(self._realsense.ordinary, plain),
+            *(video_images(partial(self._stored, [t], 0), start_ns, stop_ns) for t in videos),
+            key=lambda record: record.log_time_ns,
+        )
+
+    def is_video(self, topic: str) -> bool:
+        msgtype = self.topics[topic].msgtype if topic in self.topics else ""
+        if msgtype == COMPRESSED_IMAGE and topic not in self._videos:
+            # Isaac ROS and others put H.264 into this type.
+            self._videos[topic] = False
+            with suppress(UnusableFrame, StopIteration):
+                first = next(self._stored([topic])).message()
+                self._videos[topic] = video_codec(first.format) is not None
+        return self._videos.get(topic, msgtype in VIDEO_TYPES)
 
     def window_ns(self, start_s: float, end_s: float | None) -> tuple[int, int]:
         duration_s = (self.end_ns - self.start_ns) / 1e9
@@ -108,16 +109,27 @@ class Bag:
     def moment(self, log_time_ns: int) -> str:
         return f"{(log_time_ns - self.start_ns) / 1e9:.3f} s (bag time {log_time_ns / 1e9:.3f})"
 
-    def _records(
+    def _stored(
+        self, topics: Collection[str], start_ns: int = 0, stop_ns: int = sys.maxsize
+    ) -> Iterator[Record]:
+        files = [
+            self._file_records(storage, topics, start_ns, stop_ns)
+            for storage in self._storages
+            if storage.start_ns < stop_ns
+            and storage.end_ns >= start_ns
+            and any(channel.topic in topics for channel in storage.counts)
+        ]
+        return (record for _, record in heapq.merge(*files, key=lambda item: item[0]) if record)
+
+    def _file_records(
         self, storage: Storage, topics: Collection[str], start_ns: int, stop_ns: int
     ) -> Iterator[tuple[int, Record | None]]:
-        log_time_ns = max(storage.start_ns, start_ns)
-        yield log_time_ns, None  # So that the merge opens no file before its turn.
-        try:
-            for channel, log_time_ns, data in storage.messages(topics, start_ns, stop_ns):
-                yield log_time_ns, Record(channel, log_time_ns, data)
-        except Damaged:
-            self._warn_cut(storage, log_time_ns)
+        yield max(storage.start_ns, start_ns), None  # So that no file is opened before its turn.
+        was_cut = storage.is_cut
+        for channel, log_time_ns, data in storage.messages(topics, start_ns, stop_ns):
+            yield log_time_ns, Record(channel, log_time_ns, data)
+        if storage.is_cut and not was_cut:
+            self._warn_cut(storage)
 
     def _files(self) -> tuple[list[Path], bool]:
         """The bag's files, and whether nothing says that its recorder was stopped short."""
@@ -132,15 +144,22 @@ class Bag:
         except (ValueError, KeyError, TypeError):
             files = [present[name] for name in sorted(present, key=_natural_order)]
             return files, all(name.endswith(".bag") for name in present)
+        if not present.keys() & listed:  # They were renamed.
+            listed = list(present)
         for name in listed:
             if name not in present:
                 self._warn(
                     f"{self.path / name} is missing; that part of the recording is left out."
                 )
-        return [present[name] for name in listed if name in present], True
+        # The list may be stale. A file of another name is more likely a converted copy.
+        series = set(map(_without_number, listed))
+        parts = [name for name in present if _without_number(name) in series]
+        for name in sorted(present.keys() - parts):
+            self._warn(f"{self.path / name} is not in metadata.yaml, and is left out.")
+        return [present[name] for name in sorted(parts, key=_natural_order)], True
 
-    def _warn_cut(self, storage: Storage, last_ns: int) -> None:
-        readable = f"what is readable ends at {self.moment(last_ns)}"
+    def _warn_cut(self, storage: Storage) -> None:
+        readable = f"what is readable ends at {self.moment(storage.end_ns)}"
         if not storage.counts.total():
             readable = f"none of it is readable, and the rest ends at {self.moment(self.end_ns)}"
         self._warn(f"{storage.name} is cut off or damaged: {readable}.")
@@ -171,3 +190,7 @@ def open_bag(path: Path | str) -> Iterator[Bag]:
 
 def _natural_order(name: str) -> str:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)
+
+
+def _without_number(name: str) -> str:
+    return re.sub(r"_\d+(?=\.\w+$)", "_#", name)

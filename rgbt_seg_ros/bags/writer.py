@@ -17,13 +17,11 @@ from rosbags.typesys import (
 from rosbags.typesys.store import Typestore
 
 from ..core.errors import UserError
-from ..sensors.messages import image_fields
-from .channel import IMAGE, Channel, standard_types
+from ..core.files import writing
+from .channel import HEADER, Channel, standard_types
 from .damage import parsing
-from .reader import Record
+from .record import Record, stored_image
 from .storage import is_storage
-
-_HEADER = "std_msgs/msg/Header"
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +34,9 @@ class BagWriter:
         self._writer.set_compression(CompressionMode.STORAGE, CompressionFormat.ZSTD)
         for key, value in {"written_by": "rgbt-seg", **(notes or {})}.items():
             self._writer.set_custom_data(key, value)
-        self._writer.open()
+        self._path = path
+        with writing(path):
+            self._writer.open()
         self._connections: dict[tuple[str, str], tuple[Any, Typestore]] = {}
         self._is_torn = False
 
@@ -59,6 +59,10 @@ class BagWriter:
 
     def copy(self, record: Record) -> None:
         """A message of any type from another bag."""
+        for original in record.originals():
+            self._copy(original)
+
+    def _copy(self, record: Record) -> None:
         channel = record.channel
         with parsing(f"A message on {record.topic}, or its definition, is damaged."):
             connection, types = self._connection(channel, False)
@@ -79,10 +83,11 @@ class BagWriter:
         self.close()
 
     def close(self) -> None:
-        if self._is_torn:
-            self._writer.abort()
-        else:
-            self._writer.close()
+        with writing(self._path):
+            if self._is_torn:
+                self._writer.abort()
+            else:
+                self._writer.close()
 
     def _connection(self, channel: Channel, is_standard: bool) -> tuple[Any, Typestore]:
         key = channel.topic, channel.msgtype
@@ -101,7 +106,8 @@ class BagWriter:
     @contextmanager
     def _writing(self) -> Iterator[None]:
         self._is_torn = True
-        yield
+        with writing(self._path):
+            yield
         self._is_torn = False
 
 
@@ -111,13 +117,6 @@ def refuse_unless_bag(path: Path) -> None:
         path.is_dir() and all(is_storage(f) or f.name == "metadata.yaml" for f in path.iterdir())
     ):
         raise UserError(f"{path} is not a ROS 2 bag's folder, so it will not be replaced.")
-
-
-def stored_image(image: np.ndarray, stamp_ns: int, frame_id: str) -> Any:
-    """A sensor_msgs/Image in rosbags' own types."""
-    types: Any = standard_types().types
-    stamp = types["builtin_interfaces/msg/Time"](*divmod(stamp_ns, 1_000_000_000))
-    return types[IMAGE](types[_HEADER](stamp, frame_id), **image_fields(image))
 
 
 def _types_of(channel: Channel) -> Typestore:
@@ -134,5 +133,5 @@ def _types_of(channel: Channel) -> Typestore:
     found = {} if parts else get_types_from_msg(definition, channel.msgtype)
     for part in parts:
         found |= get_types_from_idl(part.partition("\n")[2])
-    types.register(found | {_HEADER: standard.fielddefs[_HEADER]})
+    types.register(found | {HEADER: standard.fielddefs[HEADER]})
     return types

@@ -3,6 +3,7 @@
 import logging
 import pkgutil
 import sys
+import warnings
 from importlib import import_module
 from importlib.metadata import entry_points
 
@@ -10,7 +11,7 @@ import typer
 
 from .. import cli
 from ..core.allocator import keep_freed_memory
-from ..core.errors import BackendError, UserError
+from ..core.errors import BackendError, UserError, describe_os_error
 
 
 def build_app() -> typer.Typer:
@@ -36,8 +37,14 @@ def main() -> None:
         logger = logging.getLogger(package)
         logger.handlers, logger.propagate = [handler], False
         logger.setLevel(logging.INFO)
+    # Pillow's remarks on an odd or huge file would only precede our own error.
+    warnings.filterwarnings("ignore", module="PIL")
     keep_freed_memory()
     try:
         build_app()()
-    except (UserError, BackendError, OSError) as error:
+    except (UserError, BackendError) as error:
         sys.exit(f"Error: {error}")
+    except OSError as error:
+        sys.exit(f"Error: {describe_os_error(error)}")
+    except MemoryError:
+        sys.exit("Error: Out of memory. Use smaller images, or a smaller model or batch.")

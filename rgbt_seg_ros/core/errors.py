@@ -16,12 +16,25 @@ class BackendError(RuntimeError):
     """The back end failed or hangs while running. The next frame would fare no better."""
 
 
-def unknown_name(kind: str, name: str, known: Iterable[str]) -> UserError:
-    """The error for a wrong name: the nearest right one, or else all of them."""
-    names = sorted(known)
+def unknown_name(kind: str, name: str, known: Iterable[str], shown: int = 50) -> UserError:
+    """The error for a wrong name, with the nearest right one and the choices."""
+    names, name = sorted(known), shortened(name, 200)
     nearest = get_close_matches(name, names, n=1)
     advice = f"Did you mean '{nearest[0]}'? " if nearest else ""
-    return UserError(f"Unknown {kind} '{name}'. {advice}Choose from: {', '.join(names) or 'none'}.")
+    more = f" and {len(names) - shown} more" if len(names) > shown else ""
+    choices = ", ".join(names[:shown]) or "none"
+    return UserError(f"Unknown {kind} '{name}'. {advice}Choose from: {choices}{more}.")
+
+
+def shortened(text: str, length: int = 60) -> str:
+    """A user's value, for quoting in a message."""
+    return text if len(text) <= length else f"{text[:length]}..."
+
+
+def describe_os_error(error: OSError) -> str:
+    """Without Python's "[Errno 28]"."""
+    reason = error.strerror or str(error)
+    return f"{error.filename}: {reason}." if error.filename else f"{reason}."
 
 
 def many_problems(headline: str, problems: Sequence[str], shown: int = 30) -> UserError:

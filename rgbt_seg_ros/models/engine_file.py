@@ -9,6 +9,9 @@ from zipfile import BadZipFile, ZipFile
 from ..core.errors import UserError
 from ..core.files import atomic_path
 
+MAX_MODEL_MB = 1024
+"""For an ONNX file, and for each part of an engine file."""
+
 _PLAN, _FACTS, _MODEL = "engine.plan", "engine.json", "model.onnx"
 
 
@@ -52,7 +55,9 @@ def read_embedded_model(path: Path) -> bytes:
 def _member(path: Path, name: str) -> bytes:
     try:
         with ZipFile(path) as archive:
-            return archive.read(name)
+            if archive.getinfo(name).file_size <= MAX_MODEL_MB << 20:
+                return archive.read(name)
     # Damage to an archive's directory surfaces as any of these.
     except (BadZipFile, KeyError, EOFError, OSError, RuntimeError, ValueError, zlib.error) as error:
         raise UserError(f"{path} is damaged, or is not from `rgbt-seg build-engine`.") from error
+    raise UserError(f"{name} in {path} is over the limit of {MAX_MODEL_MB:,} MB.")

@@ -7,9 +7,14 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from ..core.errors import UserError
+from ..core.files import check_file_size
+from ..sensors.geometry import size_text
 from .card import CARD_KEY, ModelCard
-from .engine_file import is_engine_file, read_embedded_model
-from .graph import metadata
+from .engine_file import MAX_MODEL_MB, is_engine_file, read_embedded_model
+from .graph import INPUTS, OUTPUTS, metadata, shape_of
+
+_ONNX_START = b"\x08"
+"""Protobuf's key of `ir_version`, a model's first field."""
 
 
 @dataclass(frozen=True)
@@ -32,15 +37,44 @@ def load_model(name_or_path: str | Path) -> Model:
     path = shipped.get(str(name_or_path)) or Path(name_or_path).expanduser()
     if not path.is_file():
         raise UserError(f"No model file at {path}. The shipped models are: {', '.join(shipped)}.")
-    card = metadata(_read_graph(path)).get(CARD_KEY)
-    if card is None:
+    graph = _read_graph(path)
+    text = metadata(graph).get(CARD_KEY)
+    if text is None:
         raise UserError(f"{path} has no model card. Make the file with `rgbt-seg export`.")
-    return Model(path, ModelCard.from_json(card, path))
+    card = ModelCard.from_json(text, path)
+    if mismatch := _mismatch(card, graph):
+        raise UserError(f"{path}: {mismatch}. Make the file again with `rgbt-seg export`.")
+    return Model(path, card)
+
+
+def _mismatch(card: ModelCard, graph: onnx.ModelProto) -> str | None:
+    inputs = {value.name: shape_of(value) for value in graph.graph.input}
+    outputs = {value.name for value in graph.graph.output}
+    if not (set(INPUTS) <= set(inputs) and set(OUTPUTS) <= outputs):
+        return f"its graph must take {' and '.join(INPUTS)}, and give {' and '.join(OUTPUTS)}"
+    width, height = card.input_size
+    for name, channels in zip(INPUTS, (3, 1), strict=True):
+        if inputs[name] != (1, height, width, channels):
+            return (
+                f"its card gives the size {size_text(card.input_size)}, but its graph's '{name}' "
+                f"is {' x '.join(map(str, inputs[name]))} (1 x height x width x channels)"
+            )
+    if not 0 < len(card.classes) <= len(card.palette):
+        return f"its card has {len(card.classes)} classes and {len(card.palette)} colours"
+    return None
+
+
+def _read_onnx(path: Path) -> bytes:
+    check_file_size(path, MAX_MODEL_MB, "a model")
+    with path.open("rb") as file:
+        if file.read(1) != _ONNX_START:
+            raise DecodeError
+    return path.read_bytes()
 
 
 def _read_graph(path: Path) -> onnx.ModelProto:
     try:
-        content = read_embedded_model(path) if is_engine_file(path) else path.read_bytes()
+        content = read_embedded_model(path) if is_engine_file(path) else _read_onnx(path)
         return onnx.load_model_from_string(content)
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from error

@@ -1,5 +1,6 @@
 """The image encodings that we read, as a table."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import cv2
@@ -12,8 +13,8 @@ from ..core.errors import UnusableFrame
 class Encoding:
     dtype: str
     channels: int
-    to_rgb: int | None
-    """OpenCV's conversion, or None for pixels that are RGB already."""
+    to_rgb: int | Callable[[np.ndarray], np.ndarray] | None
+    """OpenCV's conversion or our own, or None for pixels that are RGB already."""
     block: tuple[int, int] = (1, 1)
     """The width and height must be multiples of these."""
     rows_per_line: float = 1
@@ -22,6 +23,14 @@ class Encoding:
     @property
     def is_plane(self) -> bool:
         return self.to_rgb == cv2.COLOR_GRAY2RGB
+
+
+_BT601 = np.array([[1.164, 0, 1.596], [1.164, -0.392, -0.813], [1.164, 2.017, 0]])
+
+
+def _yuv444_to_rgb(yuv: np.ndarray) -> np.ndarray:
+    """With video's range of 16 to 235, which OpenCV applies only to subsampled formats."""
+    return cv2.transform(yuv, np.column_stack([_BT601, -_BT601 @ (16, 128, 128)]))
 
 
 _BY_DEPTH = {
@@ -55,6 +64,7 @@ ENCODINGS |= {
     "yuyv": Encoding("uint8", 2, cv2.COLOR_YUV2RGB_YUY2, (2, 1)),
     "nv12": Encoding("uint8", 1, cv2.COLOR_YUV2RGB_NV12, (2, 2), 1.5),
     "nv21": Encoding("uint8", 1, cv2.COLOR_YUV2RGB_NV21, (2, 2), 1.5),
+    "nv24": Encoding("uint8", 1, _yuv444_to_rgb, rows_per_line=3),
 }
 ENCODINGS |= {"yuv422": ENCODINGS["uyvy"], "yuv422_yuy2": ENCODINGS["yuyv"]}
 

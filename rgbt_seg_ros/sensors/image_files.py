@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from io import BytesIO
 from pathlib import Path
 
 import cv2
@@ -11,11 +10,15 @@ import numpy as np
 from PIL import Image
 
 from ..core.errors import UserError
+from ..core.files import check_file_size, writing
 from ..core.labels import NO_LABEL
-from .compressed import is_cut_short
 from .encodings import to_8_bits
+from .file_formats import NotAnImage, decode_pixels, read_header
 from .geometry import check_size, size_of
-from .thermal import crop_telemetry, thermal_plane
+from .thermal import crop_telemetry, stacked_counts, thermal_plane
+
+MAX_IMAGE_MB = 600
+"""Room for 8192 x 8192 pixels of eight bytes."""
 
 IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".pgm", ".ppm", ".webp", ".npy"}
 
@@ -33,7 +36,7 @@ def images_by_stem(folder: Path) -> dict[str, Path]:
 
 
 def read_image(path: Path) -> np.ndarray:
-    """The file's pixels as uint8, uint16 or float32, with colour in OpenCV's BGR order."""
+    """The pixels as a viewer shows them: uint8, uint16 or float32, with colour as BGR."""
     with _reading(path):
         image = _load_array(path) if path.suffix.lower() == ".npy" else _decode(path)
     if image.dtype in (np.uint8, np.uint16):
@@ -57,6 +60,8 @@ def read_rgb(path: Path) -> np.ndarray:
 def read_thermal(path: Path) -> np.ndarray:
     """Greys, counts or temperatures. Of a file like MFNet's, the fourth channel."""
     image = read_image(path)
+    if (counts := stacked_counts(image)) is not None:
+        return counts
     with _reading(path):
         try:
             return crop_telemetry(thermal_plane(image))
@@ -115,7 +120,8 @@ def encode_image(image: np.ndarray, suffix: str, jpeg_quality: int | None = None
 def write_image(path: Path, image: np.ndarray) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
-        path.write_bytes(encode_image(image, path.suffix))
+        with writing(path):
+            path.write_bytes(encode_image(image, path.suffix))
     except OSError:
         if path.is_file():
             path.unlink()  # Half a file, from a full disk, would pass for a result.
@@ -123,15 +129,9 @@ def write_image(path: Path, image: np.ndarray) -> None:
 
 
 def _decode(path: Path) -> np.ndarray:
-    content = path.read_bytes()
-    with Image.open(BytesIO(content)) as header:
-        check_size(header.size)
-    if is_cut_short(content):
-        raise EOFError
-    image = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
-    if image is None:
-        raise EOFError
-    return image
+    with path.open("rb") as file:
+        header = read_header(file)
+    return header.upright(decode_pixels(path.read_bytes()))
 
 
 def _load_array(path: Path) -> np.ndarray:
@@ -152,8 +152,12 @@ def _one_plane(image: np.ndarray, path: Path, meaning: str) -> np.ndarray:
 
 @contextmanager
 def _reading(path: Path) -> Iterator[None]:
+    if path.is_file():
+        check_file_size(path, MAX_IMAGE_MB, "an image")
     try:
         yield
+    except NotAnImage as error:
+        raise UserError(f"Cannot read {path}: it is damaged, or is not an image.") from error
     except UserError as error:
         raise UserError(f"Cannot use {path}. {error}") from error
     except Image.DecompressionBombError as error:

@@ -13,7 +13,8 @@ from ..core.units import SECOND
 from .compressed import decompress
 from .encodings import ENCODINGS, Encoding, encoding_of, to_8_bits
 from .geometry import check_size, size_text
-from .thermal import crop_telemetry, thermal_plane
+from .thermal import crop_telemetry, stacked_counts, thermal_plane
+from .zstd_transport import unpack_zstd
 
 
 def decode_rgb(message: Any, bit_depth: int = 16) -> np.ndarray:
@@ -29,6 +30,14 @@ def decode_rgb(message: Any, bit_depth: int = 16) -> np.ndarray:
 def decode_thermal(message: Any) -> np.ndarray:
     """HxW uint8, uint16 or float32 in the camera's own units, without telemetry rows."""
     pixels, encoding = stored_pixels(message)
+    original = getattr(message, "format", "").partition(";")[0].strip()
+    if pixels.dtype == np.uint8 and original in ("mono16", "16UC1"):
+        raise UnusableFrame(
+            f"JPEG transport has cut this {original} thermal image to its top 8 bits, which hold "
+            "only a few greys. Use the raw topic, or set the transport's format to png."
+        )
+    if (counts := stacked_counts(pixels)) is not None:
+        return counts
     if not ENCODINGS[encoding].is_plane:
         pixels = thermal_plane(_to_rgb(pixels, encoding))
     return crop_telemetry(pixels)
@@ -76,6 +85,8 @@ def stored_pixels(message: Any, bridge_to: str = "32FC1") -> tuple[np.ndarray, s
 
     cv_bridge, where it is installed, turns an encoding outside that table into `bridge_to`.
     """
+    if getattr(message, "format", None) == "zstd":
+        message = unpack_zstd(bytes(message.data))
     if hasattr(message, "format"):
         return decompress(message.format, bytes(message.data))
     check_size((message.width, message.height))
@@ -95,11 +106,17 @@ def _unpack(message: Any, encoding: Encoding) -> np.ndarray:
         width * encoding.channels * native.itemsize,
     )
     data = np.frombuffer(message.data, np.uint8)
+    if (step, data.size) == (row_bytes * encoding.rows_per_line, rows * row_bytes):
+        step = row_bytes  # Some drivers count a planar format's chroma into its step.
     if step < row_bytes:
         raise UnusableFrame(f"{what} has a step of {step} bytes, but a row takes {row_bytes}.")
     if data.size < rows * step:
         raise UnusableFrame(f"{what} is truncated: it holds {data.size} of {rows * step} bytes.")
-    packed = np.ascontiguousarray(data[: rows * step].reshape(rows, step)[:, :row_bytes])
+    lines = data[: rows * step].reshape(rows, step)
+    if encoding.rows_per_line == 3:  # A row of full-size chroma takes two steps.
+        chroma = lines[height:].reshape(height, step, 2)
+        return np.dstack([lines[:height, :width], chroma[:, :width]])
+    packed = np.ascontiguousarray(lines[:, :row_bytes])
     pixels = packed.view(native.newbyteorder(">" if message.is_bigendian else "<"))
     pixels = np.require(pixels, native, "A")
     return pixels if encoding.channels == 1 else pixels.reshape(rows, width, -1)
@@ -107,6 +124,8 @@ def _unpack(message: Any, encoding: Encoding) -> np.ndarray:
 
 def _to_rgb(pixels: np.ndarray, encoding: str) -> np.ndarray:
     conversion = ENCODINGS[encoding].to_rgb
+    if callable(conversion):
+        return conversion(pixels)
     return pixels if conversion is None else cv2.cvtColor(pixels, conversion)
 
 

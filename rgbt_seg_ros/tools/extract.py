@@ -12,6 +12,7 @@ import yaml
 
 from ..bags import open_bag
 from ..core.errors import UserError
+from ..core.files import draft_folder, holds_files
 from ..core.modalities import MODALITIES
 from ..core.progress import Progress, quietly
 from ..datasets.model_labelled import MODEL_LABELLED
@@ -51,7 +52,7 @@ def extract(
 ) -> dict[Candidate, str]:
     """Gives the frames that were taken, with their splits."""
     # It never overwrites: the folder may hold days of corrections.
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+    if out.exists() and (not out.is_dir() or holds_files(out)):
         raise UserError(f"{out} already exists. Choose a new folder.")
     with open_bag(bag) as recording:
         settings, window = (options or BagOptions()).resolve(recording)
@@ -59,10 +60,13 @@ def extract(
             assert model.segmenter
             seen = progress(survey(window, settings, model), window.expected_masks(), "Ranking")
             chosen = choose(list(seen), count, spacing_s)
-            out.mkdir(parents=True, exist_ok=True)
-            writing = write_dataset(window, settings, model.segmenter, chosen, out)
-            for _ in progress(writing, len(chosen), "Writing"):
-                pass
+            # The dataset appears only when it is whole, so a run that fails can be repeated.
+            with draft_folder(out, out) as draft:
+                frames = write_dataset(window, settings, model.segmenter, chosen, draft)
+                for _ in progress(frames, len(chosen), "Writing"):
+                    pass
+                for part in list(draft.iterdir()):
+                    part.rename(out / part.name)
     return chosen
 
 
@@ -156,7 +160,6 @@ def _write_frame(split: Path, result: Result, segmenter: Segmenter) -> None:
     assert result.aux
     rgb, labels = result.segmentation.picture, result.segmentation.labels
     aux = _registered(result.aux.pixels, size_of(rgb), segmenter)
-    # The copy comes before the labels, so that a run that is cut short leaves no mask unmarked.
     images = {MODEL_LABELLED: labels, "labels": labels, "rgb": rgb, segmenter.card.modality: aux}
     for folder, image in images.items():
         suffix = ".tiff" if image.dtype == np.float32 else ".png"

@@ -4,13 +4,12 @@ import json
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from ..bags.topics import CLASSES_NOTE, TRUTH_TOPIC
 from ..bags.writer import BagWriter, refuse_unless_bag
 from ..core.background import ahead
 from ..core.errors import UserError
-from ..core.files import refuse_overwrite
+from ..core.files import draft_folder, refuse_overwrite
 from ..core.progress import Progress, quietly
 from ..datasets import Dataset, Frame, open_dataset
 
@@ -35,13 +34,12 @@ def pack(
     refuse_overwrite(out, overwrite)
     refuse_unless_bag(out)
     place = out.resolve()
-    place.parent.mkdir(parents=True, exist_ok=True)
     # A bag that lacks some frames would pass for the whole split, so it appears only when done.
     with (
-        TemporaryDirectory(prefix=".", dir=place.parent) as drafts,
+        draft_folder(place.parent, out) as drafts,
         dataset.reporting_all_faults(samples),
     ):
-        draft, frames = Path(drafts, place.name), ahead(lambda sample: sample.read(), samples)
+        draft, frames = drafts / place.name, ahead(lambda sample: sample.read(), samples)
         _write(dataset, progress(frames, len(samples), "Packing"), draft, rate_hz)
         if place.exists():
             shutil.rmtree(place)

@@ -1,12 +1,16 @@
 import os
+import re
 import resource
 import shutil
 import sqlite3
+import struct
 from contextlib import closing
 from itertools import islice
 
 import numpy as np
 import pytest
+from mcap import writer as mcap
+from mcap.reader import make_reader
 from rosbags import rosbag1, rosbag2
 from rosbags.highlevel import AnyReader
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
@@ -84,6 +88,111 @@ def test_a_cut_recording_yields_what_is_readable_and_is_left_alone(tmp_path, for
     assert f"ends at {(len(times_ns) - 1) / 10:.3f} s" in bag.warnings[0]
     assert read(path, end_s=1.5)[0] == list(range(15))
     assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("form", ["mcap", "mcap-storage", "ros1", "ros1-lz4"])
+def test_a_sound_file_is_read_by_its_index(tmp_path, form, monkeypatch):
+    monkeypatch.setattr("rgbt_seg_ros.bags.storage._SCANS", {".mcap": None, ".bag": None})
+    assert read(write(tmp_path, form)[0]) == (list(range(40)), "")
+
+
+def write_mcap(path, order=(), **options):
+    """With the format's own library, whose options leave out any part of the index."""
+    with path.open("wb") as file:
+        writer = mcap.Writer(file, chunk_size=500_000, **options)
+        writer.start("ros2")
+        schema = writer.register_schema(IMAGE, "ros2msg", b"")
+        channels = {t: writer.register_channel(t, "cdr", schema) for t in (RGB, THERMAL)}
+        for topic, n in order or [(RGB, n) for n in range(40)]:
+            data = TYPES.serialize_cdr(stored_image(PICTURES[n], stamp(n), "c"), IMAGE)
+            writer.add_message(channels[topic], stamp(n), bytes(data), stamp(n))
+        writer.finish()
+    return path
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"index_types": mcap.IndexType.CHUNK},
+        {"index_types": mcap.IndexType.CHUNK, "use_statistics": False},
+        {"index_types": mcap.IndexType.MESSAGE},
+        {"index_types": mcap.IndexType.NONE, "use_chunking": False},
+        {"use_statistics": False},
+        {"repeat_channels": False},
+        {"repeat_schemas": False},
+    ],
+    ids=str,
+)
+def test_an_mcap_file_with_part_of_an_index_reads_whole(tmp_path, options):
+    assert read(write_mcap(tmp_path / "a.mcap", **options)) == (list(range(40)), "")
+
+
+@pytest.mark.parametrize("lie", ["total", "by channel", "times", "chunk times", "chunk left out"])
+def test_an_mcap_file_whose_summary_is_wrong_reads_whole(tmp_path, lie):
+    path = write_mcap(tmp_path / "a.mcap")
+    content = bytearray(path.read_bytes())
+    with path.open("rb") as file:
+        chunk = make_reader(file).get_summary().chunk_indexes[3]
+    times = struct.pack("<QQ", chunk.message_start_time, chunk.message_end_time)
+    statistics, listed = content.rindex(struct.pack("<QHI", 40, 1, 2)), content.rindex(times)
+    place, wrong = {
+        "total": (statistics, bytes(8)),
+        "by channel": (statistics + 48, bytes(8)),
+        "times": (statistics + 26, struct.pack("<QQ", stamp(5), stamp(9))),
+        "chunk times": (listed, bytes(16)),
+        "chunk left out": (listed - 9, b"\x80"),
+    }[lie]
+    content[place : place + len(wrong)] = wrong
+    path.write_bytes(content)
+    assert read(path) == (list(range(40)), "")
+
+
+@pytest.mark.parametrize("field", ["chunk_count=", "conn_count=", "end_time=", "index_pos="])
+@pytest.mark.parametrize("value", [0, 2])
+def test_a_ros1_bag_whose_index_is_wrong_reads_whole(tmp_path, field, value):
+    path, _ = write(tmp_path, "ros1")
+    content = path.read_bytes()
+    wrong = field.encode() + struct.pack("<I", value)
+    path.write_bytes(re.sub(field.encode() + b"....", lambda _: wrong, content, flags=re.DOTALL))
+    assert read(path)[0] == list(range(40))
+
+
+def test_a_file_written_topic_by_topic_is_read_in_time_order(tmp_path):
+    order = [(topic, n) for topic in (RGB, THERMAL) for n in range(10)]
+    with open_bag(write_mcap(tmp_path / "a.mcap", order, use_chunking=False)) as bag:
+        times_ns = [stored.log_time_ns for stored in bag.records([RGB, THERMAL])]
+    assert times_ns == [stamp(n // 2) for n in range(20)]
+
+
+@pytest.mark.parametrize("form", ["mcap-storage", "ros1-lz4"])
+@pytest.mark.parametrize("chunk", [0, 2])
+def test_reading_goes_on_past_a_damaged_chunk(tmp_path, form, chunk):
+    path, file = write(tmp_path, form)
+    content = bytearray(file.read_bytes())
+    magic = b"\x04\x22\x4d\x18" if form == "ros1-lz4" else b"\x28\xb5\x2f\xfd"
+    content[[found.start() for found in re.finditer(re.escape(magic), content)][chunk]] ^= 0xFF
+    file.write_bytes(content)
+    found, warnings = read(path)
+    assert found == [n for n in range(40) if n // 9 != chunk] and "damaged" in warnings
+
+
+def test_files_that_the_metadata_forgets_are_read(tmp_path):
+    path, file = write(tmp_path, "mcap", range(20))
+    file.rename(path / "drive_0.mcap")
+    metadata = path / "metadata.yaml"
+    metadata.write_text(metadata.read_text().replace(file.name, "drive_0.mcap"))
+    write(tmp_path / "more", "mcap", range(20, 40))[1].rename(path / "drive_1.mcap")
+    assert read(path) == (list(range(40)), "")
+    shutil.copy(path / "drive_0.mcap", path / "converted.mcap")
+    found, warnings = read(path)
+    assert found == list(range(40)) and "converted.mcap is not in metadata.yaml" in warnings
+
+
+@pytest.mark.parametrize("is_ros1", [False, True])
+def test_a_message_that_does_not_parse_says_why(is_ros1):
+    cut = Record(Channel(RGB, IMAGE, is_ros1), 9, b"\0\1" + bytes(8))
+    with pytest.raises(UserError, match=r"/rgb/image is damaged: its 10 bytes do not parse as"):
+        cut.message()
 
 
 def test_a_split_bag_whose_last_file_is_cut(tmp_path):
@@ -168,6 +277,18 @@ def test_topics_are_found_by_name_and_content(tmp_path):
             find_topic(bag, "rgb", "/typo")
 
 
+@pytest.mark.parametrize("topic", ["/oak/stereo/image_raw", "/thermal_rig/stereo/image_raw"])
+def test_a_16_bit_topic_is_thermal_only_if_its_values_are(tmp_path, topic):
+    depth_mm = np.tile(np.arange(160, dtype=np.uint16) * 20 + 500, (120, 1))
+    depth_mm[:, :10] = 0
+    with open_bag(record(tmp_path / "depth", [(topic, depth_mm, 1)])) as bag:
+        with pytest.raises(UserError, match=f"If {topic} is depth.*--depth-topic"):
+            find_topic(bag, "thermal")
+        assert find_topic(bag, "thermal", topic) == topic
+    with open_bag(record(tmp_path / "heat", [(topic, thermal_picture(0), 1)])) as bag:
+        assert find_topic(bag, "thermal") == topic
+
+
 @pytest.mark.parametrize(
     ("topic", "role"),
     [
@@ -178,6 +299,7 @@ def test_topics_are_found_by_name_and_content(tmp_path):
         ("/segmentation/ground_truth", "truth"),
         ("/segmentation/labels", "other"),
         ("/depthai/left/image", None),
+        ("/device_0/sensor_0/Infrared_1/image/data", "other"),
     ],
 )
 def test_what_a_topics_name_says(topic, role):

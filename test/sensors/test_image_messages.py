@@ -1,5 +1,6 @@
 """Image and CompressedImage messages, in every form that drivers send."""
 
+import gzip
 import struct
 import sys
 import zlib
@@ -18,6 +19,7 @@ from rgbt_seg_ros.core.errors import UserError
 from rgbt_seg_ros.node.messages import header, image_message, jpeg_message
 from rgbt_seg_ros.sensors.encodings import ENCODINGS
 from rgbt_seg_ros.sensors.messages import decode_depth, decode_labels, decode_rgb, decode_thermal
+from rgbt_seg_ros.sensors.zstd_transport import zstd
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:PIL.TiffImagePlugin")
 
@@ -32,7 +34,10 @@ def raw(pixels, encoding, padding=0, big_endian=False):
     rows = pixels.astype(pixels.dtype.newbyteorder(">" if big_endian else "<"))
     rows = np.ascontiguousarray(rows).reshape(len(pixels), -1).view(np.uint8)
     rows = np.pad(rows, ((0, 0), (0, padding)), constant_values=0xAB)
-    height = len(pixels) * 2 // 3 if encoding.startswith("nv") else len(pixels)
+    height = int(len(pixels) / {"nv12": 1.5, "nv21": 1.5, "nv24": 3}.get(encoding, 1))
+    if encoding == "nv24":  # A chroma row has twice the bytes, and twice the padding.
+        chroma = np.pad(pixels[height:].reshape(height, -1), ((0, 0), (0, 2 * padding)))
+        rows[height:] = chroma.reshape(2 * height, -1)
     message = Image(height=height, width=pixels.shape[1], encoding=encoding, step=rows.shape[1])
     message.is_bigendian = int(big_endian)
     message.data.frombytes(rows.tobytes())
@@ -51,11 +56,13 @@ def encoded(suffix, pixels):
 
 def stored_as(rgb, encoding):
     """What a camera with this encoding would send, worked out without OpenCV."""
-    if encoding in ("uyvy", "yuv422", "yuyv", "yuv422_yuy2", "nv12", "nv21"):
+    if encoding in ("uyvy", "yuv422", "yuyv", "yuv422_yuy2", "nv12", "nv21", "nv24"):
         bt601 = [[0.257, 0.504, 0.098], [-0.148, -0.291, 0.439], [0.439, -0.368, -0.071]]
         y, u, v = (
             np.rint(rgb @ np.transpose(bt601) + (16, 128, 128)).astype(np.uint8).transpose(2, 0, 1)
         )
+        if encoding == "nv24":
+            return np.vstack([y, np.dstack([u, v]).reshape(-1, y.shape[1])])
         chroma = np.dstack([c[:, ::2] for c in ((v, u) if encoding == "nv21" else (u, v))])
         chroma = chroma.reshape(y.shape)
         if encoding.startswith("nv"):
@@ -72,6 +79,12 @@ def stored_as(rgb, encoding):
         return mosaic
     order = "bgra"[: int(encoding[-1])] if "UC" in encoding else encoding.rstrip("168")
     return np.dstack([planes[colour] for colour in order])
+
+
+def zstd_packed(image, compress=gzip.compress):
+    name = image.encoding.encode()
+    fields = image.height, image.width, image.is_bigendian, image.step, len(name)
+    return struct.pack("<IIBII", *fields) + name + compress(bytes(image.data))
 
 
 def rvl(depth):
@@ -149,11 +162,69 @@ def test_the_stated_bit_depth_scales_and_is_checked():
         ("bayer_rggb8; png compressed ", ".png", "bayer_rggb8"),
         ("bayer_grbg8; png compressed mono8", ".png", "bayer_grbg8"),
         ("bayer_rggb8; jpeg compressed bgr8", ".jpg", "bgr8"),
+        ("bayer_bggr16; tiff compressed ", ".tiff", "bayer_bggr16"),
+        *((f"{e}; tiff compressed ", ".tiff", e) for e in ("bgr8", "rgb8", "rgba8", "rgb16")),
+        ("8UC3; png compressed ", ".png", "bgr8"),
     ],
 )
 def test_compressed_colour_follows_the_stored_order(image_format, suffix, stored):
     message = compressed(image_format, encoded(suffix, stored_as(PICTURE, stored)))
     assert difference(decode_rgb(message), PICTURE) <= 5
+
+
+@pytest.mark.parametrize("compress", [gzip.compress, zstd.compress])
+def test_the_zstd_transport_is_lossless(compress):
+    for decode, pixels, name in ((decode_rgb, PICTURE, "rgb8"), (decode_depth, COUNTS, "16UC1")):
+        data = zstd_packed(raw(pixels, name, padding=3, big_endian=True), compress)
+        assert difference(decode(compressed("zstd", data)), pixels) == 0
+
+
+def test_a_zstd_image_is_not_unpacked_past_its_stated_size():
+    data = zstd_packed(raw(COUNTS, "mono16"), lambda _: gzip.compress(bytes(1 << 22), 1))
+    with pytest.raises(UserError, match="damaged"):
+        decode_thermal(compressed("zstd", data))
+
+
+@pytest.mark.parametrize("encoding", ["nv12", "nv24"])
+def test_a_planar_step_may_count_the_chroma(encoding):
+    message = raw(stored_as(PICTURE, encoding), encoding)
+    message.step = len(message.data) // message.height
+    assert difference(decode_rgb(message), PICTURE) <= 3
+
+
+@pytest.mark.parametrize(
+    ("decode", "image_format"),
+    [
+        (decode_thermal, "mono16; jpeg compressed mono8"),
+        (decode_thermal, "16UC1; jpeg compressed "),
+        (decode_rgb, "bayer_rggb8; jpeg compressed mono8"),
+        (decode_rgb, "bayer_grbg16; jpeg compressed "),
+    ],
+)
+def test_what_jpeg_transport_has_destroyed_is_refused(decode, image_format):
+    with pytest.raises(UserError, match=r"JPEG transport.*format to png"):
+        decode(compressed(image_format, encoded(".jpg", PICTURE[..., 0])))
+
+
+@pytest.mark.parametrize("size", [(256, 192), (160, 120), (640, 512)])
+@pytest.mark.parametrize("encoding", ["yuv422_yuy2", "mono16"])
+@pytest.mark.parametrize(("palette", "between", "order"), [(0, 0, 1), (1, 2, 1), (0, 0, -1)])
+def test_a_stacked_frame_gives_its_counts(size, encoding, palette, between, order):
+    counts, greys = cv2.resize(COUNTS + 11_000, size), cv2.resize(PICTURE[..., 0] - 100, size)
+    colours = cv2.applyColorMap(greys, cv2.COLORMAP_INFERNO) if palette else np.dstack([greys] * 3)
+    preview = stored_as(colours, "yuyv").copy().view("<u2")[..., 0]
+    words = np.vstack([preview, np.zeros((between, size[0]), np.uint16), counts][::order])
+    sent = words if encoding == "mono16" else words.view(np.uint8).reshape(*words.shape, 2)
+    assert np.array_equal(decode_thermal(raw(sent, encoding)), counts)
+
+
+@pytest.mark.parametrize("offset", [0, 25_000, 45_000])
+def test_an_upright_camera_is_not_taken_for_a_stacked_one(offset):
+    counts = cv2.resize(COUNTS + offset, (256, 384))
+    assert np.array_equal(decode_thermal(raw(counts, "mono16")), counts)
+    for encoding in ("yuyv", "uyvy"):
+        greys = stored_as(np.dstack([(counts >> 8).astype(np.uint8)] * 3), encoding)
+        assert decode_thermal(raw(greys, encoding)).shape == (384, 256)
 
 
 def test_a_16_bit_png_keeps_its_counts():
@@ -212,6 +283,7 @@ WHOLE = {
     "jpeg": encoded(".jpg", PICTURE),
     "png": encoded(".png", COUNTS),
     "tiff": encoded(".tiff", COUNTS),
+    "zstd": zstd_packed(raw(COUNTS, "mono16")),
     "16UC1; compressedDepth png": bytes(12) + encoded(".png", COUNTS),
     "16UC1; compressedDepth rvl": bytes(12) + rvl(COUNTS),
 }
@@ -236,7 +308,7 @@ def test_damaged_bytes_give_an_image_or_a_user_error(image_format, damage):
 
 
 @given(
-    st.sampled_from([*ENCODINGS, "", "nv24"]),
+    st.sampled_from([*ENCODINGS, "", "nv42"]),
     st.tuples(*[st.integers(0, 6)] * 2),
     st.integers(0, 50),
     st.integers(0, 400),
