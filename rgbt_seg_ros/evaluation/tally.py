@@ -163,7 +163,8 @@ def id_tables(
     if not any(sets[has_background(classes) :]):
         raise UserError(
             f"The model '{card.name}' cannot be scored on these labels: it has no class "
-            f"{', '.join(classes[has_background(classes) :])}. Its classes are {', '.join(card.classes)}."
+            f"{', '.join(classes[has_background(classes) :])}. "
+            f"Its classes are {', '.join(card.classes)}."
         )
     groups = merged(sets)
     from_truth, from_model = np.arange(256, dtype=np.uint8), np.full(256, NO_LABEL, np.uint8)

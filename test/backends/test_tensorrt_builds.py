@@ -24,7 +24,7 @@ from support.networks import SMALL, from_recipe
 SIZE = (96, 64)
 
 
-@pytest.fixture(scope="module", params=sorted({*NETWORKS, *SMALL}))
+@pytest.fixture(scope="module", params=sorted({*NETWORKS, *SMALL} - {"teacher"}))
 def exported(request):
     network, pairs = from_recipe(*SMALL[request.param]), frames(2, SIZE)
     # Modules that start as the identity would be folded away, and so would go untested.

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-import timm
 import torch
 from numpy.random import default_rng
 
@@ -8,10 +7,12 @@ from rgbt_seg_ros import UserError
 from rgbt_seg_ros.datasets import Frame
 from rgbt_seg_training import augment
 from rgbt_seg_training.checkpoint import load_checkpoint
-from rgbt_seg_training.hints import HintLoss, write_hints
+from rgbt_seg_training.features import FeatureCache
+from rgbt_seg_training.hints import HintLoss
 from rgbt_seg_training.recipe import Augmentation, load_recipe
 from rgbt_seg_training.trainer import train_run
-from support.networks import from_recipe
+from support.networks import SMALL as NETWORKS
+from support.networks import batch, from_recipe
 from support.training import SMALL
 
 
@@ -37,25 +38,13 @@ def test_hints_move_with_the_pixels(seed):
 
 def test_pasted_pixels_bring_their_share_of_hints():
     donor, onto = ramp_crop(0), ramp_crop(1)
-    donor.labels[:], onto.labels[:] = 0, 0
+    donor.labels[:], onto.labels[:], onto.aux[:] = 0, 0, 1
     donor.labels[:16, :24] = 2
     expected = onto.hints.copy()
     expected[:, 0, 0] = donor.hints[:, 0, 0]
     expected[:, 0, 1] = (donor.hints[:, 0, 1] + onto.hints[:, 0, 1]) / 2
-    augment.paste(donor, 2, onto)
+    augment.paste(donor, donor.labels == 2, onto)
     np.testing.assert_allclose(onto.hints, expected, atol=1e-3)
-
-
-@pytest.fixture
-def teacher_double(monkeypatch):
-    """DINOv2's architecture, with one block of random weights."""
-    create = timm.create_model
-
-    def create_small(name, pretrained, **settings):
-        return create(name, **settings, **({"depth": 1} if "dinov2" in name else {}))
-
-    monkeypatch.setattr(timm, "create_model", create_small)
-    return "vit_small_patch14_dinov2.lvd142m"
 
 
 def test_hints_teach_the_network_and_stay_out_of_its_checkpoint(
@@ -66,7 +55,7 @@ def test_hints_teach_the_network_and_stay_out_of_its_checkpoint(
         recipe = load_recipe(
             "street", [*words, f"hint_teacher={teacher_double}", f"hint_weight={weight}"]
         )
-        train_run(recipe, generated_dataset, tmp_path / weight)
+        train_run(recipe, [generated_dataset], tmp_path / weight)
     untaught, taught = (torch.load(tmp_path / run / "resume.ckpt")["state_dict"] for run in "02")
     for name in ("network.refine.2.0.weight", "hint_loss.head.1.weight"):
         assert not torch.allclose(untaught[name], taught[name])
@@ -81,9 +70,12 @@ def test_hints_teach_the_network_and_stay_out_of_its_checkpoint(
 )
 def test_a_wrong_teacher_is_named(name, message, teacher_double, tmp_path):
     with pytest.raises(UserError, match=message):
-        write_hints(name, [], (64, 64), torch.device("cpu"), tmp_path / "hints.npy")
+        FeatureCache(name).path(np.zeros((64, 64), np.uint8), (4, 4))
 
 
-def test_the_papers_networks_refuse_hints():
-    with pytest.raises(UserError, match="cainet takes no hint_teacher"):
-        HintLoss(from_recipe("cainet-mfnet", "backbone=mobilenetv2_035"))
+@pytest.mark.parametrize("name", ["cainet", "cfanet"])
+def test_the_papers_networks_take_hints(name):
+    network = from_recipe(*NETWORKS[name])
+    loss = HintLoss(network)
+    network(*batch(64, 96)[:2])
+    assert 0 < loss(torch.randn(2, 128, 4, 6)) < 2

@@ -16,7 +16,7 @@ from support.networks import SMALL, batch, from_recipe
 CRITERION = Criterion(LossWeights(), torch.ones(3))
 
 
-@pytest.fixture(scope="module", params=sorted({*NETWORKS, *SMALL}))
+@pytest.fixture(scope="module", params=sorted({*NETWORKS, *SMALL} - {"teacher"}))
 def trained(request):
     """A network after a few steps on one batch, and its losses at each."""
     network, history = from_recipe(*SMALL[request.param]), []

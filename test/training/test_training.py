@@ -15,13 +15,15 @@ from rgbt_seg_ros.demo.scene import street_scene
 from rgbt_seg_ros.evaluation.metrics import ConfusionMatrix
 from rgbt_seg_training import export
 from rgbt_seg_training.checkpoint import load_checkpoint, take_weights
-from rgbt_seg_training.data import Crops, fit_frame
+from rgbt_seg_training.data import Crops
+from rgbt_seg_training.frames import Entry, TrainingFrames, fit_frame
 from rgbt_seg_training.int8 import simulate_int8
+from rgbt_seg_training.label_sets import LabelSets
 from rgbt_seg_training.learner import Learner
 from rgbt_seg_training.networks import build_network
 from rgbt_seg_training.recipe import load_recipe
 from rgbt_seg_training.trainer import train_run
-from rgbt_seg_training.validation import predict_labels
+from rgbt_seg_training.validation import best_labels, predict_logits
 from support.training import SMALL, events
 
 RESUMABLE = [*SMALL, "max_steps=55", "validate_every=20", "int8_tuning=0.1"]
@@ -44,7 +46,7 @@ def one_thread():
 @pytest.fixture(scope="module")
 def run(generated_dataset, tmp_path_factory):
     folder = tmp_path_factory.mktemp("runs") / "small"
-    train_run(load_recipe("street", RESUMABLE), generated_dataset, folder)
+    train_run(load_recipe("street", RESUMABLE), [generated_dataset], folder)
     return folder
 
 
@@ -67,7 +69,7 @@ def test_a_killed_run_resumes_to_the_same_weights(run, generated_dataset, tmp_pa
     assert torch.load(tmp_path / "resume.ckpt")["global_step"] < 60
     assert "val_miou" in load_checkpoint(tmp_path).card.scores
 
-    train_run(load_recipe("street", RESUMABLE), generated_dataset, tmp_path, resume=True)
+    train_run(load_recipe("street", RESUMABLE), [generated_dataset], tmp_path, resume=True)
     whole, resumed = (torch.load(each / "resume.ckpt")["state_dict"] for each in (run, tmp_path))
     torch.testing.assert_close(resumed, whole, atol=1e-4, rtol=1e-3)
 
@@ -83,7 +85,9 @@ def test_two_processes_report_the_score_that_one_measures(generated_dataset, tmp
     matrix = ConfusionMatrix(checkpoint.card.classes)
     for sample in open_dataset(generated_dataset).samples("val"):  # three: an uneven split
         frame = fit_frame(sample.read(), checkpoint.card)
-        matrix.add(frame.labels, predict_labels(checkpoint.network, frame))
+        matrix.add(
+            frame.labels, best_labels(predict_logits(checkpoint.network, frame), frame.labels)
+        )
     assert checkpoint.card.scores["val_miou"] == pytest.approx(matrix.scores().miou, abs=0.011)
 
 
@@ -94,17 +98,30 @@ def test_a_run_is_never_overwritten_or_resumed_as_another(run, generated_dataset
 
 
 def test_training_stops_once_validation_stops_improving(generated_dataset, tmp_path):
-    words = [*SMALL, "learning_rate=0", "max_steps=500", "validate_every=1", "patience=2"]
-    train_run(load_recipe("street", words), generated_dataset, tmp_path)
+    words = [
+        *SMALL,
+        "learning_rate=0",
+        "max_steps=500",
+        "validate_every=1",
+        "patience=2",
+        "int8_tuning=0.5",
+    ]
+    train_run(load_recipe("street", words), [generated_dataset], tmp_path)
     state = torch.load(tmp_path / "resume.ckpt")
     assert state["global_step"] < 100
-    assert state["callbacks"]["Validation"]["rounds_since_best"] == 2
+    kept = state["callbacks"]["Validation"]
+    assert kept["is_tuning"] and state["global_step"] > kept["shortened_to"]
+
+
+def test_a_time_limit_shortens_the_schedule(generated_dataset, tmp_path):
+    train_run(load_recipe("street", [*SMALL, "max_minutes=1e-6"]), [generated_dataset], tmp_path)
+    assert torch.load(tmp_path / "resume.ckpt")["global_step"] == 41
 
 
 @pytest.mark.parametrize("teacher", ["self", "street"])
 def test_a_teacher_adds_its_loss(teacher, generated_dataset, tmp_path):
     words = [*SMALL, "max_steps=10", f"teacher={teacher}", "augment.sensor_dropout=0.5"]
-    train_run(load_recipe("street", words), generated_dataset, tmp_path)
+    train_run(load_recipe("street", words), [generated_dataset], tmp_path)
     assert events(tmp_path).Scalars("loss/teacher")[-1].value > 0
 
 
@@ -117,9 +134,9 @@ def test_int8_tuning_keeps_kernels_on_its_levels_through_a_resume(generated_data
 
     with pytest.MonkeyPatch.context() as patch, pytest.raises(InterruptedError):
         patch.setattr(Learner, "on_before_backward", fail_at_step_8)
-        train_run(recipe, generated_dataset, tmp_path)
+        train_run(recipe, [generated_dataset], tmp_path)
     before = torch.load(tmp_path / "resume.ckpt")["state_dict"]
-    train_run(recipe, generated_dataset, tmp_path, resume=True)
+    train_run(recipe, [generated_dataset], tmp_path, resume=True)
     after = torch.load(tmp_path / "resume.ckpt")["state_dict"]
     bias = "network.classifier.bias"
     assert not torch.equal(before[bias], after[bias])
@@ -142,10 +159,10 @@ def test_int8_tuning_rounds_features_and_lets_gradients_through():
 
 def test_the_shipped_model_fine_tunes_on_other_classes(generated_dataset, tmp_path):
     data = shutil.copytree(generated_dataset, tmp_path / "data")
-    classes = ("background", "van", "person", *"abcdefg")
+    classes = ("background", "van", "person", *"abcdefghijklmn")
     (data / "dataset.yaml").write_text(f"modality: thermal\nclasses: {list(classes)}")
     words = [*SMALL, "init=street", "max_steps=1", "learning_rate=0"]
-    train_run(load_recipe("street", words), data, tmp_path / "run")
+    train_run(load_recipe("street", words), [data], tmp_path / "run")
     tuned, street = load_checkpoint(tmp_path / "run"), load_checkpoint("street").network
     assert tuned.card.classes == classes
     assert "fine-tuned from street" in tuned.card.training_data
@@ -164,13 +181,12 @@ def test_fine_tuning_from_another_shape_names_what_fits(run):
 def test_crops_do_not_depend_on_the_cache_which_stays_in_bounds(run, generated_dataset):
     dataset, card = open_dataset(generated_dataset), load_checkpoint(run).card
     samples, card = dataset.samples("train"), replace(card, input_size=(320, 240))
-    counts = dataset.count_pixels(samples)
-    small, large = (
-        Crops(dataset, samples, counts, load_recipe("street", [*SMALL, f"cache_mb={mb}"]), card)
-        for mb in (1, 100)
-    )
+    entries, sets = [Entry(dataset, s) for s in samples], LabelSets(card.classes, [dataset])
+    small, large = (TrainingFrames(entries, card, sets, mb) for mb in (1, 100))
+    small.read_all(), large.read_all()
+    few, many = (Crops(frames, load_recipe("street", SMALL)) for frames in (small, large))
     for number in range(20):
-        np.testing.assert_equal(small[number], large[number])
+        np.testing.assert_equal(few[number], many[number])
     assert (len(small._cache), len(large._cache)) == (2, 6)
 
 
@@ -193,7 +209,7 @@ def test_a_shipped_checkpoint_exported_with_no_dataset_opens(cli, tmp_path):
 
 def test_an_export_that_differs_from_its_checkpoint_is_not_written(run, tmp_path, monkeypatch):
     trace, other = export.trace, load_checkpoint("street").network
-    monkeypatch.setattr(export, "trace", lambda network, size: trace(other, size))
+    monkeypatch.setattr(export, "trace", lambda network, *rest: trace(other, *rest))
     with pytest.raises(UserError, match="agrees with its checkpoint on only"):
         export.export_run(str(run), tmp_path / "wrong.onnx")
     assert not list(tmp_path.iterdir())

@@ -1,4 +1,4 @@
-"""Random changes to a training frame whose second sensor is already normalised."""
+"""Cutting crops from a frame whose second sensor is already normalised, and pasting into them."""
 
 from dataclasses import dataclass
 
@@ -8,16 +8,18 @@ from numpy.random import Generator
 
 from rgbt_seg_ros.core.labels import NO_LABEL
 from rgbt_seg_ros.datasets import Frame
-from rgbt_seg_ros.sensors.normalise import NO_DATA
 
 from .hints import crop_hints
 from .recipe import Augmentation
 
-_GREYS = np.arange(256, dtype=np.float32) / 255
+_MOST_MISALIGNMENT_PX = 5
 
 
 @dataclass(frozen=True)
-class Crop(Frame):
+class Crop:
+    rgb: np.ndarray
+    aux: np.ndarray
+    labels: np.ndarray
     hints: np.ndarray
     """Channels first, on a coarser grid. It has no channels in a run with no `hint_teacher`."""
 
@@ -35,7 +37,7 @@ def crop(
     extent, reach = np.array(frame.labels.shape[::-1]), np.array(size) / 2 / zoom
     centre = rng.uniform(0, extent)
     if around is not None:
-        places = np.argwhere(frame.labels[::4, ::4] == around)
+        places = np.argwhere(frame.labels[2::4, 2::4] == around)
         if len(places):
             centre = 4 * places[rng.integers(len(places)), ::-1] + rng.uniform(-0.7, 0.7, 2) * reach
     # A little overhang shows the network the padding of a camera with another aspect.
@@ -50,7 +52,7 @@ def crop(
     matrix[:, 2] += np.array(size) / 2
     aux_matrix = matrix.copy()
     if rng.random() < how.other_cameras:
-        aux_matrix[:, 2] += rng.uniform(-3, 3, 2)
+        aux_matrix[:, 2] += rng.triangular(-1, 0, 1, 2) * _MOST_MISALIGNMENT_PX
     return Crop(
         cv2.warpAffine(frame.rgb, matrix, size),
         cv2.warpAffine(frame.aux, aux_matrix, size),
@@ -59,9 +61,9 @@ def crop(
     )
 
 
-def paste(donor: Crop, label: int, onto: Crop) -> None:
-    """Copy one class's pixels between two crops."""
-    where = ((donor.labels == label) & (onto.labels != NO_LABEL)).view(np.uint8)
+def paste(donor: Crop, where: np.ndarray, onto: Crop) -> None:
+    """Copy some pixels between two crops, but not onto the padding."""
+    where = (where & (onto.rgb[..., 1] | onto.aux).astype(bool)).view(np.uint8)
     for plane in ("rgb", "aux", "labels"):
         cv2.copyTo(getattr(donor, plane), where, getattr(onto, plane))
     cells = onto.hints.shape[:0:-1]
@@ -69,41 +71,17 @@ def paste(donor: Crop, label: int, onto: Crop) -> None:
     onto.hints[:] += cover * (donor.hints - onto.hints)
 
 
-def jitter_colour(rgb: np.ndarray, strength: float, rng: Generator) -> np.ndarray:
-    """Exposure, gamma, white balance and saturation; black stays black."""
-    exposure, gamma, saturation = np.exp(rng.uniform(-strength, strength, 3))
-    balance = np.exp(rng.uniform(-strength, strength, 3) / 4)
-    mixing = saturation * np.eye(3) + (1 - saturation) / 3
-    mixed = cv2.transform(rgb, exposure * balance[:, None] * mixing)
-    return cv2.LUT(mixed, (255 * _GREYS**gamma + 0.5).astype(np.uint8))
-
-
-def other_thermal_camera(thermal: np.ndarray, chance: float, rng: Generator) -> np.ndarray:
-    """Another contrast curve, a coarser sensor, noise, and a narrower view."""
-    height, width = thermal.shape
-    seen = thermal != NO_DATA
-    curve = 0.35 + (_GREYS - 0.35) * np.exp(rng.uniform(-0.25, 0.25)) + rng.uniform(-0.05, 0.05)
-    thermal = cv2.LUT(thermal, np.clip(255 * curve, 1, 255).astype(np.uint8))
-    if rng.random() < chance:
-        shrink = rng.uniform(0.25, 0.8)
-        coarse = cv2.resize(cv2.blur(thermal, (3, 3)), None, fx=shrink, fy=shrink)
-        grain = rng.integers(0, rng.integers(1, 12), coarse.shape, np.uint8)
-        thermal = cv2.resize(cv2.add(coarse, grain), (width, height))
-    if rng.random() < chance / 2:
-        side = np.rot90(seen, int(rng.integers(4)))
-        side[: int(rng.uniform(0.1, 0.5) * len(side))] = False
-    return thermal * seen
-
-
-def other_depth_camera(depth: np.ndarray, chance: float, rng: Generator) -> np.ndarray:
-    """A scale error, which is an offset in log depth, noise, and holes."""
-    height, width = depth.shape
-    seen = depth != NO_DATA
-    depth = cv2.LUT(depth, np.clip(255 * _GREYS + rng.uniform(-8, 8), 1, 255).astype(np.uint8))
-    if rng.random() < chance:
-        depth = cv2.add(depth, rng.integers(0, 3, depth.shape, np.uint8))
-    if rng.random() < chance:
-        cells = rng.random(rng.integers(4, 24, 2), np.float32)
-        shape = cv2.INTER_NEAREST if rng.random() < 0.5 else cv2.INTER_CUBIC
-        seen &= cv2.resize(cells, (width, height), interpolation=shape) > rng.uniform(0.05, 0.35)
-    return depth * seen
+def add_unknown_object(donor: Crop, onto: Crop, rng: Generator) -> None:
+    """A lump or a box of the donor's texture, in other colours and warmth, as class 0."""
+    height, width = onto.labels.shape
+    centre, radii = rng.uniform((0, height / 3), (width, height)), rng.uniform(8, 45, 2)
+    turns = np.sort(rng.uniform(0, 2 * np.pi, rng.integers(6, 16)))
+    corners = np.column_stack([np.cos(turns), np.sin(turns)]) * rng.uniform(0.6, 1, (len(turns), 1))
+    if rng.random() < 0.4:
+        corners = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) * rng.uniform(0.6, 0.9, (4, 2))
+    where = cv2.fillPoly(np.zeros_like(onto.labels), [(centre + radii * corners).astype(int)], (1,))
+    rgb = cv2.transform(donor.rgb, np.diag(rng.uniform(0.5, 1.5, 3) * (onto.rgb.mean() + 20) / 110))
+    aux = cv2.convertScaleAbs(donor.rgb[..., 1], alpha=0.2, beta=rng.uniform(60, 170))
+    thing = Crop(rgb, aux * onto.aux.astype(bool), np.zeros_like(onto.labels), 0 * donor.hints)
+    # A person or a car in the donor is no unknown object.
+    paste(thing, where.view(bool) & (donor.labels == 0), onto)

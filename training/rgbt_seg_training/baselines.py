@@ -28,10 +28,9 @@ from rgbt_seg_ros.inference.segmenter import Segmenter
 from rgbt_seg_ros.sensors.geometry import ArrayPair, size_of, size_text
 
 from .checkpoint import load_checkpoint
-from .data import network_inputs
 from .export import trace
 from .networks import build_network
-from .networks.base import Network
+from .networks.base import Network, network_inputs
 
 logger = logging.getLogger(__name__)
 

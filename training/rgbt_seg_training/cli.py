@@ -30,12 +30,12 @@ def training_extra() -> Iterator[None]:
 @commands.command()
 def train(
     recipe: Annotated[str, Argument(help="A shipped recipe's name, or a YAML file.")],
-    data: options.Data,
+    data: Annotated[list[Path], Option(help="A dataset folder. Repeatable; the first validates.")],
     out: Annotated[Path, Option(help="The run folder.")],
     overrides: Annotated[list[str] | None, Argument(metavar="[KEY=VALUE]...")] = None,
     resume: Annotated[bool, Option("--resume", help="Continue the run in --out.")] = False,
 ) -> None:
-    """Train a network on a dataset."""
+    """Train a network on one dataset or several."""
     with training_extra():
         from .recipe import load_recipe
 
@@ -51,7 +51,10 @@ def export(
     out: Annotated[Path, Option(help="The ONNX file to write.")],
     size: Annotated[str | None, Option(help="Another input size, as WIDTHxHEIGHT.")] = None,
     data: Annotated[
-        Path | None, Option(help="The dataset that calibrates int8. Default: the run's own.")
+        list[Path] | None,
+        Option(
+            help="A dataset that calibrates int8; the first also confidence. Default: the run's."
+        ),
     ] = None,
     score: Annotated[
         str | None, Option(help="Score the file on this split, and note that in its card.")
@@ -67,4 +70,4 @@ def export(
     with training_extra():
         from .export import export_run, parse_size
 
-    export_run(run, out, parse_size(size) if size else None, data, score, checkpoint)
+    export_run(run, out, parse_size(size) if size else None, data or (), score, checkpoint)

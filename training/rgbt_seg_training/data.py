@@ -1,52 +1,28 @@
 """Training crops. Crop number N depends only on N and the seed, so a run resumes exactly."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
-from itertools import count, product
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import count
 from pathlib import Path
 
-import cv2
 import numpy as np
 import torch
 from numpy.random import Generator, default_rng
-from torch import Tensor
 
+from rgbt_seg_ros.core.errors import unknown_name
 from rgbt_seg_ros.core.labels import NO_LABEL, has_background
-from rgbt_seg_ros.datasets import Dataset, Frame, Sample, open_dataset
-from rgbt_seg_ros.demo import scene
-from rgbt_seg_ros.models.card import ModelCard
-from rgbt_seg_ros.sensors.normalise import NO_DATA, normalise
+from rgbt_seg_ros.sensors.geometry import resize
+from rgbt_seg_ros.sensors.normalise import NO_DATA
 
-from . import augment
+from . import augment, cameras
 from .augment import Crop
+from .features import STRIDE, stacked
+from .frames import GENERATED, TrainingFrames
 from .recipe import Recipe
 
-_GENERATED_SEEDS = range(1000, 1120)
-"""Apart from the low seeds that the demo and the tests show."""
-
-
-def generated_share(recipe: Recipe, classes: tuple[str, ...]) -> float:
-    """Generated scenes have the street classes, so they can only join a dataset with those."""
-    return recipe.augment.generated_scenes if classes == scene.CLASSES else 0
-
-
-def fit_frame(frame: Frame, card: ModelCard) -> Frame:
-    """Normalised, and scaled with its aspect kept to fit the network's input."""
-    height, width = frame.labels.shape
-    scale = min(card.input_size[0] / width, card.input_size[1] / height)
-    size = round(width * scale), round(height * scale)
-    return Frame(
-        cv2.resize(frame.rgb, size, interpolation=cv2.INTER_AREA),
-        cv2.resize(normalise(frame.aux, card.normalisation), size, interpolation=cv2.INTER_AREA),
-        cv2.resize(frame.labels, size, interpolation=cv2.INTER_NEAREST_EXACT),
-    )
-
-
-def network_inputs(rgb: Tensor, aux: Tensor) -> tuple[Tensor, Tensor]:
-    """uint8 NxHxWx3 and NxHxW as a network takes them, channels-last in memory."""
-    return rgb.float().permute(0, 3, 1, 2), aux.float().unsqueeze(3).permute(0, 3, 1, 2)
+_RARE_SHARE = 0.05
+"""Of a dataset's pixels. Commoner classes need no crops of their own."""
 
 
 @dataclass(frozen=True)
@@ -63,100 +39,154 @@ class StepBatches:
             yield list(range(start + self.rank, start + self.batch_size, self.processes))
 
 
+class _Pool:
+    """One dataset's frames.
+
+    A frame is drawn for a rare class by the root of its area there, and a class by the root of how
+    many frames show it: rare classes come up often, yet are not learnt by rote.
+    """
+
+    def __init__(self, frames: TrainingFrames, root: Path) -> None:
+        self.indices = np.flatnonzero([entry.dataset.root == root for entry in frames.entries])
+        self.has_aux = frames.entries[self.indices[0]].dataset.has_aux
+        counts = frames.counts[self.indices]
+        self.shares = counts.sum(0) / max(counts.sum(), 1)
+        rare = self.shares < _RARE_SHARE
+        rare[0] &= not has_background(frames.card.classes)
+        self.frame_odds = np.sqrt(counts.T)
+        self.class_odds = np.sqrt((counts > 0).sum(0)) * rare
+
+    def frame_with(self, label: int, rng: Generator) -> int:
+        return int(self.indices[_draw(self.frame_odds[label], rng)])
+
+
 class Crops(torch.utils.data.Dataset):
+    """Each crop also says, in `alive`, which of the two sensors the network is to see."""
+
     def __init__(
-        self,
-        dataset: Dataset,
-        samples: Sequence[Sample],
-        counts: np.ndarray,
-        recipe: Recipe,
-        card: ModelCard,
-        hints_path: Path | None = None,
+        self, frames: TrainingFrames, recipe: Recipe, hints_path: Path | None = None
     ) -> None:
-        """`counts` is from `Dataset.count_pixels`. `hints_path` is read with the first crop."""
-        self.samples, self.recipe, self.card, self.hints_path = samples, recipe, card, hints_path
-        self.class_pixels = counts.sum(0)
-        self.renderings = _renderings(dataset, samples, recipe.augment.other_renderings)
-        self.generated = [
-            Sample(f"generated {seed}", partial(scene.street_scene, seed))
-            for seed in _GENERATED_SEEDS
-        ]
-        if has_background(card.classes) and counts[:, 1:].any():
-            counts = counts * (np.arange(counts.shape[1]) > 0)
-        # A frame is drawn for a class by the root of its area there, and a class by the root of
-        # how many frames show it: rare classes come up often, yet are not learnt by rote.
-        self._frame_odds = np.sqrt(counts.T)
-        self._class_odds = np.sqrt((counts > 0).sum(0))
-        self._cache: dict[int, Frame] = {}
-        self.cache_bytes = recipe.cache_mb << 20
+        """`hints_path` is read with the first crop."""
+        self.frames, self.recipe, self.hints_path = frames, recipe, hints_path
+        self.size = recipe.crop_size or recipe.input_size
+        roots = list(dict.fromkeys(entry.dataset.root for entry in frames.entries))
+        self._pools = [_Pool(frames, root) for root in roots]
+        self._odds = _dataset_odds(roots, self._pools, recipe)
+        self.class_shares = self._odds @ np.array([pool.shares for pool in self._pools])
+        unknown = np.array([pool.shares[0] for pool in self._pools])
+        self._unknown_odds = unknown * has_background(frames.card.classes)
 
     def __getitem__(self, number: int) -> dict[str, np.ndarray]:
-        """Also says, in `alive`, which of the two sensors the network is to see."""
-        rng, how = default_rng([self.recipe.seed, number]), self.recipe.augment
-        if rng.random() < generated_share(self.recipe, self.card.classes):
-            frame = self._crop(None, _draw(self._class_odds, rng), rng)
-        else:
-            frame = self._real_crop(number, rng)
-        rgb, aux = augment.jitter_colour(frame.rgb, how.colour_jitter, rng), frame.aux
-        if how.other_cameras:
-            thermal = self.card.modality == "thermal"
-            vary = augment.other_thermal_camera if thermal else augment.other_depth_camera
-            aux = vary(aux, how.other_cameras, rng)
-        roll = rng.random()
-        alive = np.array([roll >= how.sensor_dropout, roll < 1 - how.sensor_dropout])
+        rng, how, card = (
+            default_rng([self.recipe.seed, number]),
+            self.recipe.augment,
+            self.frames.card,
+        )
+        pool = self._pools[_draw(self._odds, rng)]
+        crop = self._crop(*self._choose(pool, rng), rng)
+        self._paste_into(crop, pool, rng)
+        has_aux = pool.has_aux
+        if not has_aux and card.modality == "thermal" and rng.random() < how.made_up_thermal:
+            crop, has_aux = (
+                replace(crop, aux=cameras.made_up_thermal(crop, card.classes, rng)),
+                True,
+            )
+        if card.modality == "thermal" and rng.random() < how.harsh_conditions / 5:
+            cameras.add_bonnet(crop, card.classes, rng)
+        alive = self._alive(has_aux, rng)
+        rgb, aux = crop.rgb, crop.aux
+        if alive[0]:
+            rgb = cameras.jitter_colour(rgb, how.colour_jitter, rng)
+            if card.modality == "thermal":
+                rgb = cameras.harsh_rgb(rgb, how.harsh_conditions, rng)
+        if alive[1] and (how.other_cameras or how.harsh_conditions):
+            aux = cameras.OTHER_CAMERAS[card.modality](crop, card, how, rng)
         if not alive[0]:
-            frame.labels[aux == NO_DATA] = NO_LABEL
-        return vars(frame) | {"rgb": rgb, "aux": aux, "alive": alive}
+            crop.labels[aux == NO_DATA] = NO_LABEL
+        hints = torch.from_numpy(crop.hints).half().numpy()
+        return {"rgb": rgb, "aux": aux, "labels": crop.labels, "hints": hints, "alive": alive}
 
-    def _real_crop(self, number: int, rng: Generator) -> Crop:
+    def _alive(self, has_aux: bool, rng: Generator) -> np.ndarray:
+        roll, dropout = rng.random(), self.recipe.augment.sensor_dropout
+        return np.array([roll >= dropout or not has_aux, roll < 1 - dropout and has_aux])
+
+    def _choose(self, pool: _Pool, rng: Generator) -> tuple[int, int | None]:
+        """A frame, and perhaps a class to put the crop on."""
+        if pool.class_odds.any() and rng.random() < self.recipe.augment.rare_class_crops:
+            label = _draw(pool.class_odds, rng)
+            return pool.frame_with(label, rng), label
+        return int(rng.choice(pool.indices)), None
+
+    def _paste_into(self, crop: Crop, pool: _Pool, rng: Generator) -> None:
         how = self.recipe.augment
-        if rng.random() < how.rare_class_crops:
-            frame = self._class_crop(rng)[0]
-        else:
-            epoch, place = divmod(number, len(self.renderings))
-            order = default_rng([self.recipe.seed, epoch, 1]).permutation(len(self.renderings))
-            frame = self._crop(order[place], None, rng)
-        if rng.random() < how.copy_paste:
-            augment.paste(*self._class_crop(rng), onto=frame)
-        return frame
+        odds = self._odds * [p.has_aux == pool.has_aux and p.class_odds.any() for p in self._pools]
+        if odds.any() and rng.random() < how.copy_paste:
+            source = self._pools[_draw(odds, rng)]
+            label = _draw(source.class_odds, rng)
+            donor = self._crop(source.frame_with(label, rng), label, rng)
+            augment.paste(donor, donor.labels == label, crop)
+        if self._unknown_odds.any() and rng.random() < how.unknown_objects:
+            source = self._pools[_draw(self._unknown_odds, rng)]
+            augment.add_unknown_object(self._crop(source.frame_with(0, rng), 0, rng), crop, rng)
 
-    def _class_crop(self, rng: Generator) -> tuple[Crop, int]:
-        label = _draw(self._class_odds, rng)
-        return self._crop(_draw(self._frame_odds[label], rng), label, rng), label
-
-    def _crop(self, index: int | None, around: int | None, rng: Generator) -> Crop:
-        """Of that training frame or, for None, of a generated scene."""
-        choices = self.generated if index is None else self.renderings[index]
-        sample = choices[int(rng.integers(len(choices)))]
-        frame = self._cache.get(id(sample))
-        if frame is None:
-            frame = fit_frame(sample.read(), self.card)
-            size = sum(plane.nbytes for plane in vars(frame).values())
-            if size <= self.cache_bytes:
-                self._cache[id(sample)] = frame
-                self.cache_bytes -= size
-        crop_size = self.recipe.crop_size or self.recipe.input_size
-        hints = np.zeros_like(self._hints[0]) if index is None else self._hints[index]
-        return augment.crop(frame, hints, crop_size, around, self.recipe.augment, rng)
+    def _crop(self, index: int, around: int | None, rng: Generator) -> Crop:
+        rendering = int(rng.integers(1 + len(self.frames.entries[index].twins)))
+        frame = self.frames.frame(index, rendering)
+        return augment.crop(frame, self._hints[index], self.size, around, self.recipe.augment, rng)
 
     @cached_property
     def _hints(self) -> np.ndarray:
         if self.hints_path is None:
-            return np.zeros((len(self.samples), 1, 1, 0))
+            return np.zeros((len(self.frames.entries), 1, 1, 0))
         return np.load(self.hints_path, mmap_mode="r")
 
 
+class FeatureCrops(Crops):
+    """For the teacher. Its features were computed once, so crops are whole cells, unchanged."""
+
+    files: list[list[Path]]
+    """Each frame's features."""
+
+    def __getitem__(self, number: int) -> dict[str, np.ndarray]:
+        rng = default_rng([self.recipe.seed, number])
+        pool = self._pools[_draw(self._odds, rng)]
+        index, around = self._choose(pool, rng)
+        frame, cells = (
+            self.frames.frame(index),
+            np.load(self.files[index][0], mmap_mode="r").shape[:2],
+        )
+        size = cells[1] * STRIDE, cells[0] * STRIDE
+        planes = resize(frame.rgb, size), resize(frame.aux, size), resize(frame.labels, size, True)
+        places = np.argwhere(planes[2][::4, ::4] == around) * 4 // STRIDE
+        centre = places[rng.integers(len(places))] if len(places) else rng.integers(cells)
+        wanted = np.array(self.size[::-1]) // STRIDE
+        first = np.clip(centre - rng.integers(wanted), 0, np.maximum(cells - wanted, 0))
+        # A frame that is smaller than the crop repeats its last cells.
+        rows, columns = (
+            np.arange(f, f + w).clip(max=c - 1)
+            for f, w, c in zip(first, wanted, cells, strict=True)
+        )
+        down, across = ((STRIDE * c[:, None] + np.arange(STRIDE)).ravel() for c in (rows, columns))
+        if rng.random() < self.recipe.augment.flip:
+            columns, across = columns[::-1], across[::-1]
+        rgb, aux, labels = (plane.take(down, 0).take(across, 1) for plane in planes)
+        rgb = cameras.jitter_colour(rgb, self.recipe.augment.colour_jitter, rng)
+        features, alive = stacked(self.files[index], rows, columns), self._alive(pool.has_aux, rng)
+        return {"rgb": rgb, "aux": aux, "labels": labels, "features": features, "alive": alive}
+
+
+def _dataset_odds(roots: list[Path], pools: list[_Pool], recipe: Recipe) -> np.ndarray:
+    """A dataset that `shares` leaves out has 1, or with no `shares` the root of its frames."""
+    names = [root.absolute().name for root in roots]
+    for name in (name for name in recipe.shares if name not in names):
+        raise unknown_name("dataset in shares", name, names)
+    real = np.array([root != GENERATED for root in roots])
+    odds = [recipe.shares.get(name, 1) for name in names] if recipe.shares else None
+    weights = real * (np.sqrt([len(pool.indices) for pool in pools]) if odds is None else odds)
+    generated = recipe.augment.generated_scenes * (not real.all())
+    return np.where(real, (1 - generated) * weights / weights.sum(), generated)
+
+
 def _draw(odds: np.ndarray, rng: Generator) -> int:
-    return int(rng.choice(len(odds), p=odds / odds.sum()))
-
-
-def _renderings(
-    dataset: Dataset, samples: Sequence[Sample], folders: Sequence[str]
-) -> list[list[Sample]]:
-    """Each sample, with its twins from those of `folders` that this dataset has."""
-    twins: dict[str, list[Sample]] = defaultdict(list)
-    for folder, split in product(folders, ("train", "val")):
-        if (dataset.root / split / folder).is_dir():
-            for twin in open_dataset(dataset.root, folder).samples(split):
-                twins[twin.name].append(twin)
-    return [[sample, *twins[sample.name]] for sample in samples]
+    totals = odds.cumsum()
+    return int(totals.searchsorted(rng.random() * totals[-1], "right"))

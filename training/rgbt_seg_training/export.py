@@ -16,26 +16,31 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rgbt_seg_ros.backends.onnxruntime import OnnxRuntimeBackend
-from rgbt_seg_ros.backends.openvino import runs_int8_well
 from rgbt_seg_ros.core.errors import UserError
 from rgbt_seg_ros.core.files import atomic_path
+from rgbt_seg_ros.core.labels import NO_LABEL
 from rgbt_seg_ros.datasets import Dataset, Sample, open_dataset
-from rgbt_seg_ros.evaluation.tally import MaskSource, Tally
+from rgbt_seg_ros.evaluation.tally import Mask, MaskSource, Observation, Tally
 from rgbt_seg_ros.export.calibration_frames import dataset_frames
 from rgbt_seg_ros.export.finish import finish_model
+from rgbt_seg_ros.inference.preprocessor import Preprocessor
 from rgbt_seg_ros.inference.segmenter import Segmenter
 from rgbt_seg_ros.models.card import CARD_KEY, INT8_LOSS, ModelCard
-from rgbt_seg_ros.models.graph import INPUTS, OUTPUTS, set_metadata
+from rgbt_seg_ros.models.graph import INPUTS, OUTPUTS, cpu_runner, set_metadata
 from rgbt_seg_ros.models.guard import stored_guard
 from rgbt_seg_ros.models.model import load_model
+from rgbt_seg_ros.models.precision import with_precision
 from rgbt_seg_ros.sensors.geometry import ArrayPair
 from rgbt_seg_ros.tools.evaluate import score_samples
 
 from .checkpoint import load_checkpoint
+from .confidence import fit_temperature
+from .frames import split
 from .networks.base import Network
-from .run_folder import run_dataset
+from .recipe import MAX_INPUT_SIDE
+from .run_folder import run_datasets, run_recipe
 
-_FEWEST_INT8_FRAMES, _MOST_INT8_FRAMES = 40, 200
+_FEWEST_HELD_OUT, _MOST_HELD_OUT = 35, 200
 
 logger = logging.getLogger(__name__)
 
@@ -47,9 +52,9 @@ class Deployed(nn.Module):
     Confidence stays at the network's own stride.
     """
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network, temperature: float = 1.0) -> None:
         super().__init__()
-        self.network = network
+        self.network, self.temperature = network, temperature
 
     def forward(self, rgb: Tensor, aux: Tensor) -> tuple[Tensor, Tensor]:
         # TensorRT only converts uint8 to and from float, and only at the graph's edges.
@@ -58,11 +63,11 @@ class Deployed(nn.Module):
         # Flat, because OpenVINO's ArgMax is slow on channels-last images.
         scores = functional.interpolate(logits, size, mode="bilinear").flatten(2)
         labels = scores.argmax(1).reshape(1, *size)
-        confidence = logits.softmax(1).amax(1) * 255
+        confidence = (logits / self.temperature).softmax(1).amax(1) * 255
         return labels.float().to(torch.uint8), confidence.to(torch.uint8)
 
 
-def trace(network: Network, size: tuple[int, int]) -> onnx.ModelProto:
+def trace(network: Network, size: tuple[int, int], temperature: float = 1.0) -> onnx.ModelProto:
     width, height = size
     example = tuple(torch.zeros(1, height, width, n, dtype=torch.uint8) for n in (3, 1))
     written = io.BytesIO()
@@ -70,7 +75,7 @@ def trace(network: Network, size: tuple[int, int]) -> onnx.ModelProto:
         warnings.simplefilter("ignore")
         # The tracing exporter writes opset 17 itself, which is what TensorRT 8.6 reads.
         torch.onnx.export(
-            Deployed(network).eval(),
+            Deployed(network, temperature).eval(),
             example,
             written,  # type: ignore[arg-type]
             input_names=INPUTS,
@@ -85,29 +90,42 @@ def export_run(
     source: str,
     out: Path,
     size: tuple[int, int] | None = None,
-    data: Path | None = None,
+    data: Sequence[Path] = (),
     score_split: str | None = None,
     checkpoint_out: Path | None = None,
 ) -> None:
     checkpoint = load_checkpoint(source)
+    if checkpoint.network.takes_features:
+        raise UserError(
+            "A teacher labels frames for training, as teacher=RUN, and is not exported."
+        )
     # What int8 costs belongs to one file's calibration, not to the weights.
     scores = {name: value for name, value in checkpoint.card.scores.items() if name != INT8_LOSS}
     card = replace(checkpoint.card, scores=scores)
     if size and size != card.input_size:
         card = replace(card, input_size=size, scores={})
-    data = data or run_dataset(Path(source))
-    dataset = open_dataset(data) if data else None
+    datasets = [open_dataset(path) for path in data or run_datasets(Path(source))]
+    dataset = datasets[0] if datasets else None
     if score_split and not dataset:
         raise UserError("--score needs --data.")
-    frames = dataset_frames(dataset, card) if dataset else []
+    frames = [f for each in datasets if each.has_aux for f in dataset_frames(each, card)]
     if not frames:
         logger.warning("With no dataset (--data), the file holds no int8 scales.")
-    graph = finish_model(trace(checkpoint.network, card.input_size), card, frames)
+    recipe, held_out = run_recipe(Path(source)), []
+    if dataset and dataset.annotation == "masks":
+        held_out = split(dataset, bool(recipe and recipe.train_on_validation))[1]
+        held_out = held_out[:: ceil(len(held_out) / _MOST_HELD_OUT) or 1]
+    if dataset and len(held_out) >= _FEWEST_HELD_OUT:
+        card = fit_temperature(checkpoint.network, card, dataset, held_out)
+    network, temperature = checkpoint.network, card.confidence_temperature
+    graph = finish_model(trace(network, card.input_size, temperature), card, frames)
+    if dataset and frames and len(held_out) >= _FEWEST_HELD_OUT:
+        card = replace(card, scores=card.scores | _int8_loss(graph, card, dataset, held_out))
     with atomic_path(out) as draft:
         onnx.save(graph, draft, "protobuf")
-        _check(checkpoint.network, draft, [stored_guard(graph).frame, *frames[:2]])
-        if dataset:
-            card = replace(card, scores=card.scores | _int8_loss(draft, dataset))
+        _check(
+            Deployed(network, temperature).eval(), draft, [stored_guard(graph).frame, *frames[:2]]
+        )
         _write_card(graph, card, draft)
         if dataset and score_split:
             miou = _miou(draft, dataset, dataset.samples(score_split))
@@ -121,15 +139,17 @@ def export_run(
 def parse_size(text: str) -> tuple[int, int]:
     match = re.fullmatch(r"(\d+)x(\d+)", text.lower())
     if not match or not all(
-        32 <= int(side) <= 8192 and int(side) % 2 == 0 for side in match.groups()
+        32 <= int(side) <= MAX_INPUT_SIDE and int(side) % 2 == 0 for side in match.groups()
     ):
-        raise UserError(f"'{text}' is not WIDTHxHEIGHT with even sides from 32 to 8192.")
+        raise UserError(
+            f"'{text}' is not WIDTHxHEIGHT with even sides from 32 to {MAX_INPUT_SIDE}."
+        )
     return int(match[1]), int(match[2])
 
 
 @torch.no_grad()
-def _check(network: Network, path: Path, frames: Sequence[ArrayPair]) -> None:
-    backend, deployed = OnnxRuntimeBackend(load_model(path)), Deployed(network).eval()
+def _check(deployed: Deployed, path: Path, frames: Sequence[ArrayPair]) -> None:
+    backend = OnnxRuntimeBackend(load_model(path))
     for rgb, aux in frames:
         expected = deployed(torch.tensor(rgb[None]), torch.tensor(aux[None, :, :, None]))
         labels, confidence = backend.run(rgb, aux)
@@ -149,27 +169,31 @@ def _write_card(graph: onnx.ModelProto, card: ModelCard, path: Path) -> None:
     onnx.save(graph, path, "protobuf")
 
 
-def _int8_loss(path: Path, dataset: Dataset) -> dict[str, float]:
-    """What int8 costs on the validation frames, where there are enough of them to tell."""
-    samples = dataset.training_splits()[1]
-    if len(samples) < _FEWEST_INT8_FRAMES or not runs_int8_well():
-        return {}
-    samples = samples[:: ceil(len(samples) / _MOST_INT8_FRAMES)]
-    exact, coarse = (_miou(path, dataset, samples, "openvino", each) for each in ("fp32", "int8"))
-    logger.info("On validation frames, int8 costs %.2f mIoU.", exact - coarse)
+def _int8_loss(
+    graph: onnx.ModelProto, card: ModelCard, dataset: Dataset, samples: Sequence[Sample]
+) -> dict[str, float]:
+    """The int8 graph's own arithmetic, which is what a CPU with VNNI does, on any machine."""
+    runs = [cpu_runner(with_precision(graph, precision)) for precision in ("fp32", "int8")]
+    tally, prepare = _tally([MaskSource(card.name, card)] * 2, dataset), Preprocessor(card)
+    for sample in samples:
+        frame = sample.read()
+        inputs = prepare(frame.rgb, frame.aux if dataset.has_aux else None)
+        labels = (run(inputs.rgb, inputs.aux)[0][0] for run in runs)
+        masks = [Mask(inputs.letterbox.to_frame(each, NO_LABEL)) for each in labels]
+        tally.add(Observation(sample.name, masks, truth=frame.labels))
+    exact, coarse = (model.matrix.scores().miou for model in tally.models)
+    logger.info("On %d held-out frames, int8 costs %.2f mIoU.", len(samples), exact - coarse)
     return {INT8_LOSS: round(exact - coarse, 2)}
 
 
-def _miou(
-    path: Path,
-    dataset: Dataset,
-    samples: Sequence[Sample],
-    backend: str = "auto",
-    precision: str = "auto",
-) -> float:
-    with Segmenter(path, backend, precision=precision) as segmenter:
-        sources = [MaskSource(segmenter.card.name, segmenter.card, segmenter)]
-        tally = Tally(sources, dataset.classes, dataset.palette, dataset.modality, False)
+def _miou(path: Path, dataset: Dataset, samples: Sequence[Sample]) -> float:
+    with Segmenter(path) as segmenter:
+        tally = _tally([MaskSource(segmenter.card.name, segmenter.card, segmenter)], dataset)
         for _ in score_samples(dataset, samples, tally):
             pass
     return tally.models[0].matrix.scores().miou
+
+
+def _tally(sources: Sequence[MaskSource], dataset: Dataset) -> Tally:
+    classes, palette = dataset.classes, dataset.palette
+    return Tally(sources, classes, palette, dataset.modality, False, dataset.stands_for)

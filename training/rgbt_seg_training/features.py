@@ -2,8 +2,10 @@
 
 import hashlib
 import os
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import cv2
@@ -13,7 +15,9 @@ import torch
 
 from rgbt_seg_ros.core.errors import UserError, unknown_name
 from rgbt_seg_ros.core.files import atomic_path
-from rgbt_seg_ros.sensors.geometry import Size
+from rgbt_seg_ros.datasets import Frame
+from rgbt_seg_ros.models.card import ModelCard
+from rgbt_seg_ros.sensors.geometry import Letterbox, Size, size_of
 
 from .networks.layers import Standardise
 
@@ -31,7 +35,7 @@ class FeatureCache:
     def __init__(self, backbone: str) -> None:
         if not timm.is_model(backbone):
             raise unknown_name("vision transformer", backbone, timm.list_models("vit_*dinov2*"))
-        self.backbone = backbone
+        self.backbone, self._lock = backbone, Lock()
         root = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
         self.folder = Path(root, "rgbt_seg_ros", "features", backbone)
 
@@ -47,7 +51,8 @@ class FeatureCache:
 
     @torch.no_grad()
     def compute(self, image: np.ndarray, cells: Size) -> np.ndarray:
-        model, standardise = self._model
+        with self._lock:
+            model, standardise = self._model
         size = np.multiply(cells, model.patch_embed.patch_size).tolist()
         shrinks = size[0] < image.shape[1]
         image = cv2.resize(
@@ -70,6 +75,21 @@ class FeatureCache:
         device = best_device()
         statistics = model.pretrained_cfg["mean"], model.pretrained_cfg["std"]
         return model.eval().to(device), Standardise(*statistics).to(device)
+
+
+def feature_files(cache: FeatureCache, frame: Frame, card: ModelCard, has_aux: bool) -> list[Path]:
+    """The RGB image's, then the second sensor's, at the size at which the frame fits the card."""
+    cells = cells_of(Letterbox.fit(size_of(frame.rgb), card.input_size).box.size)
+    images = [frame.rgb, card.normalise(frame.aux)] if has_aux else [frame.rgb]
+    return [cache.path(image, cells) for image in images]
+
+
+def stacked(
+    files: Sequence[Path], rows: Any = slice(None), columns: Any = slice(None)
+) -> np.ndarray:
+    """Both sensors' channels for those cells, with zeros for an absent second sensor."""
+    rgb, *aux = (np.load(file, mmap_mode="r")[rows][:, columns] for file in files)
+    return np.concatenate([rgb, *(aux or [np.zeros_like(rgb)])], 2)
 
 
 def best_device() -> torch.device:

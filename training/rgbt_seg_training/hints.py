@@ -3,67 +3,42 @@
 from collections.abc import Sequence
 from math import ceil
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
-import timm
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from tqdm import tqdm
 
-from rgbt_seg_ros.core.errors import UserError, unknown_name
 from rgbt_seg_ros.core.files import atomic_path
-from rgbt_seg_ros.datasets import Sample
 
+from .features import STRIDE, best_device
 from .networks.base import Network
-from .networks.layers import Standardise, conv_bn_relu
+from .networks.layers import conv_bn_relu
 
 HINTS = "hints.npy"
-STRIDE, CHANNELS = 16, 128
-_BASIS_FRAMES, _HEAD_WIDTH = 32, 192
+CHANNELS = 128
+_BASIS_FRAMES, _HEAD_WIDTH = 64, 192
 
 
-class _Teacher:
-    """A timm vision transformer, shown each frame at one patch for each cell."""
+def write_hints(files: Sequence[Path], size: tuple[int, int], path: Path) -> None:
+    """Each frame's principal components, as frames x rows x columns x `CHANNELS`."""
+    shape = len(files), size[1] // STRIDE, size[0] // STRIDE, CHANNELS
+    if path.exists() and np.load(path, mmap_mode="r").shape == shape:
+        return
 
-    def __init__(self, name: str, cells: tuple[int, int], device: torch.device) -> None:
-        if not timm.is_model(name):
-            raise unknown_name("hint_teacher", name, timm.list_models("vit_*dinov2*"))
-        try:
-            model: Any = timm.create_model(name, pretrained=True, dynamic_img_size=True)
-        except TypeError as error:
-            raise UserError(f"hint_teacher={name} is not a vision transformer.") from error
-        except (OSError, RuntimeError) as error:
-            raise UserError(f"Cannot load hint_teacher={name}: {error}") from error
-        self.size = np.multiply(cells, model.patch_embed.patch_size)
-        statistics = model.pretrained_cfg["mean"], model.pretrained_cfg["std"]
-        self.standardise = Standardise(*statistics).to(device)
-        self.model, self.device = model.eval().to(device), device
+    def read(file: Path) -> Tensor:
+        return torch.from_numpy(np.load(file)).to(best_device()).float()
 
-    def __call__(self, sample: Sample) -> Tensor:
-        """Cells by channels."""
-        rgb = cv2.resize(sample.read().rgb, self.size.tolist(), interpolation=cv2.INTER_AREA)
-        pixels = torch.from_numpy(rgb[None]).to(self.device).permute(0, 3, 1, 2)
-        tokens = self.model.forward_features(self.standardise(pixels))
-        return tokens[0, self.model.num_prefix_tokens :].cpu().double()
-
-
-@torch.no_grad()
-def write_hints(
-    name: str, samples: Sequence[Sample], size: tuple[int, int], device: torch.device, path: Path
-) -> None:
-    """The teacher's principal components, as frames x rows x columns x `CHANNELS`."""
-    columns, rows = (side // STRIDE for side in size)
-    teacher = _Teacher(name, (columns, rows), device)
-    seen = torch.cat([teacher(each) for each in samples[:: ceil(len(samples) / _BASIS_FRAMES)]])
-    mean, basis = seen.mean(0), torch.linalg.eigh(seen.T.cov()).eigenvectors[:, -CHANNELS:]
+    seen = torch.cat([read(f).flatten(0, 1) for f in files[:: ceil(len(files) / _BASIS_FRAMES)]])
+    basis = torch.linalg.eigh(seen.T.cov().cpu()).eigenvectors[:, -CHANNELS:].to(seen.device)
+    mean = seen.mean(0)
     with atomic_path(path) as draft:
-        shape = len(samples), rows, columns, CHANNELS
         hints = np.lib.format.open_memmap(draft, "w+", np.float16, shape)
-        for index, sample in enumerate(tqdm(samples, "Hints", unit="frame")):
-            hints[index] = ((teacher(sample) - mean) @ basis).view(shape[1:]).numpy()
+        for index, file in enumerate(files):
+            planes = ((read(file) - mean) @ basis).permute(2, 0, 1)[None]
+            planes = functional.interpolate(planes, shape[1:3], mode="bilinear")
+            hints[index] = planes[0].permute(1, 2, 0).half().cpu().numpy()
         hints.flush()
 
 
@@ -74,7 +49,7 @@ def crop_hints(
     centres = ((np.arange(ceil(side / STRIDE)) + 0.5) * STRIDE - 0.5 for side in crop_size)
     in_frame = cv2.transform(np.dstack(np.meshgrid(*centres)), cv2.invertAffineTransform(window))
     grid = torch.tensor((in_frame + 0.5) / frame_size * 2 - 1, dtype=torch.float32)
-    planes = torch.from_numpy(hints.astype(np.float32)).permute(2, 0, 1)
+    planes = torch.tensor(hints).float().permute(2, 0, 1)
     return functional.grid_sample(planes[None], grid[None], align_corners=False)[0].numpy()
 
 
@@ -91,6 +66,8 @@ class HintLoss(nn.Module):
         layer.register_forward_hook(lambda _, __, features: self._features.append(features))
 
     def forward(self, hints: Tensor) -> Tensor:
-        likeness = torch.cosine_similarity(self.head(self._features.pop()).float(), hints)
+        if not self._features:  # An early stage has left that layer out.
+            return hints.new_zeros(())
+        likeness = torch.cosine_similarity(self.head(self._features.pop()).float(), hints.float())
         known = hints.any(1)
         return ((1 - likeness) * known).sum() / known.sum().clamp(min=1)

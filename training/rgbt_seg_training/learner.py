@@ -1,21 +1,27 @@
 """One training step, as a Lightning module."""
 
 from copy import deepcopy
+from functools import cached_property
 from typing import Any
 
+import cv2
 import torch
 from lightning.pytorch import LightningModule
 from torch import Tensor
 from torch.utils.data import DataLoader
 
 from .cpu_kernels import avoid_slow_kernels
-from .data import Crops, StepBatches, network_inputs
-from .hints import HintLoss, write_hints
+from .data import Crops, StepBatches
+from .hints import HintLoss
 from .int8 import round_kernels, simulate_int8
 from .losses import Criterion, distillation
-from .networks.base import Network
+from .networks.base import Network, network_inputs
 from .recipe import Recipe
 from .schedule import Schedule
+
+
+def _one_thread(worker: int) -> None:
+    cv2.setNumThreads(0)
 
 
 class Learner(LightningModule):
@@ -32,33 +38,31 @@ class Learner(LightningModule):
         self.crops, self.recipe, self.schedule = crops, recipe, schedule
         self.averaged = deepcopy(network).eval().requires_grad_(False)
         """A running mean of the weights: what is validated and saved."""
-        self.criterion = Criterion(recipe.loss, torch.from_numpy(crops.class_pixels).float())
+        pixels, allowed = torch.tensor(1e6 * crops.class_shares), crops.frames.sets.allowed()
+        self.criterion = Criterion(recipe.loss, pixels.float(), torch.from_numpy(allowed))
         self.hint_loss = HintLoss(network) if recipe.hint_teacher else None
-        self.in_int8, self.prepare_data_per_node = False, False
+        self.in_int8 = False
         if teacher is not None:
             teacher.requires_grad_(False)
         avoid_slow_kernels(network)
         self.to(memory_format=torch.channels_last)
 
-    def prepare_data(self) -> None:
-        """Lightning calls this in the first process, while the others wait."""
-        teacher, path = self.recipe.hint_teacher, self.crops.hints_path
-        if teacher and path and not path.exists():
-            device, precision = self.trainer.strategy.root_device, self.trainer.precision_plugin
-            with precision.forward_context():
-                write_hints(teacher, self.crops.samples, self.recipe.input_size, device, path)
-
     def train_dataloader(self) -> DataLoader:
         workers = self.recipe.workers
         if workers is None:
             workers = 4 if self.device.type == "cuda" else 0
-        self.crops.cache_bytes //= max(1, workers)
         trainer = self.trainer
         batches = StepBatches(
             self.global_step, self.recipe.batch_size, trainer.global_rank, trainer.world_size
         )
         pinned = self.device.type == "cuda"
-        return DataLoader(self.crops, batch_sampler=batches, num_workers=workers, pin_memory=pinned)
+        return DataLoader(
+            self.crops,
+            batch_sampler=batches,
+            num_workers=workers,
+            pin_memory=pinned,
+            worker_init_fn=_one_thread,
+        )
 
     def on_train_batch_start(self, *_: Any) -> None:
         first = self.schedule.float_steps
@@ -67,6 +71,7 @@ class Learner(LightningModule):
             self.network.load_state_dict(self.averaged.state_dict())
         # A run may also resume past the first step.
         if self.global_step >= first and not self.in_int8:
+            self.network.freeze_for_fine_tuning()
             simulate_int8(self.network)
             self.in_int8 = True
 
@@ -77,19 +82,25 @@ class Learner(LightningModule):
         if self.global_step >= self.recipe.balance_until * self.schedule.steps:
             # Weighted classes are learnt sooner, but are then predicted too readily.
             self.criterion.class_weights.fill_(1)
+        frozen = (
+            (batch["features"].permute(0, 3, 1, 2), batch["alive"]) if "features" in batch else ()
+        )
         terms, logits = self.network.losses(
-            rgb * alive[:, :1], aux * alive[:, 1:], batch["labels"], self.criterion, stage
+            rgb * alive[:, :1], aux * alive[:, 1:], batch["labels"], self.criterion, stage, *frozen
         )
         if self.hint_loss:
             terms["hints"] = self.recipe.hint_weight * self.hint_loss(batch["hints"])
-        if self.recipe.teacher:
+        if self.teacher or self.recipe.teacher == "self":
             # Teachers see both sensors. The network's own average has nothing to add to a crop
             # that already has both.
-            taught = ~alive.flatten(1).all(1) | (self.teacher is not None)
+            has_aux = aux.flatten(1).any(1)
+            taught = (~batch["alive"].all(1) & has_aux) | (self.teacher is not None)
+            if frozen:
+                frozen = frozen[0][taught], torch.ones_like(frozen[1][taught])
             terms["teacher"] = logits.new_zeros((), dtype=torch.float32)
             if taught.any():
                 with torch.no_grad():
-                    lesson = (self.teacher or self.averaged)(rgb[taught], aux[taught])
+                    lesson = (self.teacher or self.averaged)(rgb[taught], aux[taught], *frozen)
                 weight = self.recipe.teacher_weight * taught.float().mean()
                 terms["teacher"] = weight * distillation(logits[taught], lesson)
         loss = torch.stack([term.float() for term in terms.values()]).sum()
@@ -102,10 +113,14 @@ class Learner(LightningModule):
         step = self.global_step
         span = step - self.schedule.float_steps if self.in_int8 else self.recipe.average * step
         pull = 1 / max(1.0, span)
-        means, latest = self.averaged.state_dict(), self.network.state_dict()
-        for name, mean in means.items():
-            if mean.is_floating_point():
-                mean.lerp_(latest[name], pull)
+        means, latest = self._weights
+        torch._foreach_lerp_(means, latest, pull)
+
+    @cached_property
+    def _weights(self) -> list[list[Tensor]]:
+        """The average's and the network's, once they are on their device."""
+        states = self.averaged.state_dict(), self.network.state_dict()
+        return [[each for each in state.values() if each.is_floating_point()] for state in states]
 
     def configure_optimizers(self) -> Any:
         recipe = self.recipe

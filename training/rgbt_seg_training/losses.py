@@ -21,37 +21,61 @@ class Criterion(nn.Module):
     """Cross-entropy and Dice, taken at the logits' own stride.
 
     Each cell is taught the share of it that each class covers. That keeps the position of an edge
-    within a cell, at a sixteenth of the cost of upsampling stride-4 logits.
+    within a cell, at a sixteenth of the cost of upsampling stride-4 logits. A label that is
+    a set of classes is met by the sum of their probabilities.
     """
 
     class_weights: Tensor
+    sets: Tensor
 
-    def __init__(self, weights: LossWeights, class_pixels: Tensor) -> None:
+    def __init__(
+        self, weights: LossWeights, class_pixels: Tensor, allowed: Tensor | None = None
+    ) -> None:
+        """`allowed` is from `LabelSets`."""
         super().__init__()
         self.weights = weights
         shares = class_pixels / class_pixels.sum().clamp(min=1)
         self.register_buffer("class_weights", torch.log(1.02 + shares) ** -weights.class_balance)
+        classes = len(class_pixels)
+        sets = shares.new_zeros(0, classes) if allowed is None else allowed[classes:].float()
+        self.register_buffer("sets", sets, persistent=False)
+
+    def plain(self, labels: Tensor) -> Tensor:
+        """Without the sets, for losses that need one class a pixel."""
+        return labels.masked_fill(labels >= len(self.class_weights), NO_LABEL)
 
     def forward(self, logits: Tensor, labels: Tensor) -> Tensor:
-        cover = class_cover(labels, logits)
-        log_probabilities = logits.float().contiguous().log_softmax(1)
-        weighted = cover * self.class_weights.view(-1, 1, 1)
-        cross_entropy = -(weighted * log_probabilities).sum() / weighted.sum().clamp(min=1e-6)
-        loss = self.weights.cross_entropy * cross_entropy
-        if self.weights.dice:
-            loss = loss + self.weights.dice * _dice(log_probabilities.exp(), cover)
+        classes = logits.shape[1]
+        cover, set_cover = class_cover(labels, logits, classes + len(self.sets)).tensor_split(
+            [classes], 1
+        )
+        with torch.autocast(logits.device.type, enabled=False):
+            log_probabilities = logits.float().contiguous().log_softmax(1)
+            probabilities = log_probabilities.exp()
+            weighted = cover * self.class_weights.view(-1, 1, 1)
+            met, total = (weighted * log_probabilities).sum(), weighted.sum()
+            known = cover.sum(1, keepdim=True)
+            if len(self.sets):
+                within = torch.einsum("sc,nchw->nshw", self.sets, probabilities).clamp(min=1e-9)
+                weighted = set_cover * self.class_weights.min()
+                met, total = met + (weighted * within.log()).sum(), total + weighted.sum()
+                # A set also tells of each class outside it that it is absent.
+                known = known + torch.einsum("sc,nshw->nchw", 1 - self.sets, set_cover)
+            loss = -self.weights.cross_entropy * met / total.clamp(min=1e-6)
+            if self.weights.dice:
+                loss = loss + self.weights.dice * _dice(probabilities * known, cover)
         return loss
 
 
-def class_cover(labels: Tensor, logits: Tensor) -> Tensor:
-    """The share of each cell of `logits` that each class covers; ignored pixels cover nothing."""
-    batch, classes, rows, columns = logits.shape
+def class_cover(labels: Tensor, logits: Tensor, classes: int) -> Tensor:
+    """The share of each cell of `logits` that each code covers; ignored pixels cover nothing."""
+    batch, _, rows, columns = logits.shape
     height, width = labels.shape[-2:]
     row = torch.arange(height, device=labels.device) * rows // height
     column = torch.arange(width, device=labels.device) * columns // width
     ids = labels.masked_fill(labels == NO_LABEL, classes).long()
     slots = (ids * (rows * columns) + (row[:, None] * columns + column)).flatten(1)
-    share = torch.tensor(rows * columns / (height * width), device=labels.device)
+    share = torch.full((), rows * columns / (height * width), device=labels.device)
     cover = share.new_zeros(batch, (classes + 1) * rows * columns)
     cover.scatter_add_(1, slots, share.expand(slots.shape))
     return cover.view(batch, classes + 1, rows, columns)[:, :classes]
@@ -68,7 +92,6 @@ def distillation(logits: Tensor, teacher_logits: Tensor) -> Tensor:
 
 def _dice(probabilities: Tensor, cover: Tensor) -> Tensor:
     """Over the classes in the batch, in the form that is zero when soft labels are met."""
-    probabilities = probabilities * cover.sum(1, keepdim=True)
     per_class = (0, 2, 3)
     labelled = cover.sum(per_class)
     missed = (probabilities - cover).abs().sum(per_class)

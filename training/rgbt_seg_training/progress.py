@@ -26,7 +26,8 @@ class StepBar(ProgressBar):
             disable=self._hidden,
         )
 
-    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
+    def on_train_batch_end(self, trainer: Trainer, learner: Any, *_: Any) -> None:
+        self._bar.total = learner.schedule.steps
         self._bar.set_postfix(trainer.progress_bar_metrics, refresh=False)
         self._bar.update()
 

@@ -15,14 +15,16 @@ from rgbt_seg_ros.core.modalities import Modality
 from .losses import LossWeights
 from .settings import parse_settings
 
+MAX_INPUT_SIDE = 2048
+
 Share = Annotated[float, Field(ge=0, le=1)]
 Stages = Annotated[dict[str, PositiveFloat], Field(min_length=1)]
-Side = Annotated[int, Field(ge=32, le=8192)]
+Side = Annotated[int, Field(ge=32, le=MAX_INPUT_SIDE)]
 
 
 @dataclass(frozen=True)
 class Augmentation:
-    """Shares are the chance that a crop gets that treatment."""
+    """Values from 0 to 1 are probabilities per crop."""
 
     zoom: tuple[PositiveFloat, PositiveFloat] = (0.75, 1.5)
     roll_degrees: NonNegativeFloat = 0.0
@@ -31,6 +33,9 @@ class Augmentation:
     rare_class_crops: Share = 0.0
     copy_paste: Share = 0.0
     other_cameras: Share = 0.0
+    harsh_conditions: Share = 0.0
+    unknown_objects: Share = 0.0
+    made_up_thermal: Share = 0.0
     sensor_dropout: Annotated[float, Field(ge=0, le=0.5)] = 0.0
     generated_scenes: Share = 0.0
     other_renderings: tuple[str, ...] = ()
@@ -44,11 +49,17 @@ class Recipe:
     options: dict[str, Any] = field(default_factory=dict)
     pretrained: bool = True
     init: str | None = None
+    freeze_stems: bool | Literal["auto"] = True
+    classes: tuple[str, ...] = ()
+    shares: dict[str, PositiveFloat] = field(default_factory=dict)
+    thermal_scale: Literal["spread", "contrast"] = "spread"
+    depth_range_m: tuple[PositiveFloat, PositiveFloat] = (0.3, 12.0)
     input_size: tuple[Side, Side] = (640, 480)
     crop_size: tuple[Side, Side] | None = None
 
     epochs: PositiveFloat = 100
     max_steps: PositiveInt | None = None
+    max_minutes: PositiveFloat | None = None
     stages: Stages = field(default_factory=lambda: {"all": 1.0})
     batch_size: PositiveInt = 8
     optimizer: Literal["adamw", "adam", "sgd"] = "adamw"
@@ -76,6 +87,10 @@ class Recipe:
     cache_mb: NonNegativeInt = 2048
     credit: str = ""
     terms: str = ""
+
+    def __post_init__(self) -> None:
+        if self.depth_range_m[0] >= self.depth_range_m[1]:
+            raise UserError("depth_range_m must be the nearest metres, then the farthest.")
 
     def to_yaml(self) -> str:
         return yaml.safe_dump(asdict(self), sort_keys=False, allow_unicode=True)

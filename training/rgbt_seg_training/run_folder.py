@@ -1,5 +1,6 @@
 """The files that let a run folder explain itself."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -9,10 +10,10 @@ from rgbt_seg_ros.core.files import atomic_path
 from .recipe import Recipe, load_recipe
 
 _RECIPE, _DATASET = "recipe.yaml", "dataset.txt"
-_FREE_ON_RESUME = {"workers", "cache_mb", "precision", "patience", "validate_every"}
+_FREE_ON_RESUME = {"workers", "cache_mb", "precision", "patience", "max_minutes", "validate_every"}
 
 
-def check_run_folder(run: Path, recipe: Recipe, data: Path, resume: bool) -> None:
+def check_run_folder(run: Path, recipe: Recipe, data: Sequence[Path], resume: bool) -> None:
     """Refuse to write over a run, or to resume it as something else."""
     if not (resume and (run / _RECIPE).is_file()):
         # Hidden files are drafts that a kill left behind.
@@ -26,20 +27,26 @@ def check_run_folder(run: Path, recipe: Recipe, data: Path, resume: bool) -> Non
             f"{run} was started with other values for: {', '.join(changed)}. "
             f"To resume it, give {run / _RECIPE} as the recipe."
         )
-    started_on = run_dataset(run)
-    if started_on and started_on != data.resolve():
-        raise UserError(f"{run} was started on {started_on}, not {data}.")
+    started_on = run_datasets(run)
+    if started_on and started_on != [path.resolve() for path in data]:
+        before_text, now_text = (", ".join(map(str, paths)) for paths in (started_on, data))
+        raise UserError(f"{run} was started on {before_text}, not {now_text}.")
 
 
-def describe_run(run: Path, recipe: Recipe, data: Path) -> None:
-    for name, text in ((_RECIPE, recipe.to_yaml()), (_DATASET, str(data.resolve()))):
+def describe_run(run: Path, recipe: Recipe, data: Sequence[Path]) -> None:
+    paths = "\n".join(str(path.resolve()) for path in data)
+    for name, text in ((_RECIPE, recipe.to_yaml()), (_DATASET, paths)):
         with atomic_path(run / name) as draft:
             draft.write_text(text, encoding="utf-8")
 
 
-def run_dataset(run: Path) -> Path | None:
-    """The folder that a run was trained on, if it is still there."""
+def run_recipe(run: Path) -> Recipe | None:
+    return load_recipe(str(run / _RECIPE)) if (run / _RECIPE).is_file() else None
+
+
+def run_datasets(run: Path) -> list[Path]:
+    """The folders that a run was trained on, if they are all still there."""
     if not (run / _DATASET).is_file():
-        return None
-    data = Path((run / _DATASET).read_text(encoding="utf-8"))
-    return data if data.is_dir() else None
+        return []
+    data = [Path(line) for line in (run / _DATASET).read_text(encoding="utf-8").splitlines()]
+    return data if all(path.is_dir() for path in data) else []

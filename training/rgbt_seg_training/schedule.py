@@ -8,12 +8,14 @@ from .recipe import Recipe
 _INT8_RATE, _INT8_WARMUP = 0.25, 0.1
 
 
-@dataclass(frozen=True)
+@dataclass
 class Schedule:
     """Each stage warms up and then decays to zero by itself, as do the int8 steps after them."""
 
     recipe: Recipe
     frames: int
+    shortened_to: int | None = None
+    """The float steps that `patience` or `max_minutes` leave. The int8 steps still follow them."""
 
     @property
     def steps(self) -> int:
@@ -21,6 +23,10 @@ class Schedule:
 
     @property
     def float_steps(self) -> int:
+        return self.shortened_to or self.planned_steps
+
+    @property
+    def planned_steps(self) -> int:
         recipe = self.recipe
         return recipe.max_steps or ceil(recipe.epochs * self.frames / recipe.batch_size)
 

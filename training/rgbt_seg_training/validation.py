@@ -9,19 +9,23 @@ from typing import Any
 import numpy as np
 import torch
 from lightning.pytorch import Callback, Trainer
+from torch import Tensor
 from torch.nn import functional
 
 from rgbt_seg_ros.core.errors import UserError
 from rgbt_seg_ros.core.files import atomic_path
-from rgbt_seg_ros.datasets import Frame, Sample
-from rgbt_seg_ros.evaluation.metrics import ConfusionMatrix, Scores
+from rgbt_seg_ros.datasets import Dataset, Frame, Sample
+from rgbt_seg_ros.evaluation.metrics import Scores
+from rgbt_seg_ros.evaluation.tally import Mask, MaskSource, Observation, Tally
 from rgbt_seg_ros.inference.segmentation import overlay
 from rgbt_seg_ros.models.card import ModelCard
 
 from .checkpoint import BEST, Checkpoint
-from .data import fit_frame, network_inputs
+from .frames import fit_frame
+from .labeller import Labeller
 from .learner import Learner
-from .networks.base import Network
+from .networks.base import Network, network_inputs
+from .schedule import Schedule
 
 RESUME_STATE = "resume.ckpt"
 _PICTURES = 4
@@ -30,32 +34,48 @@ logger = logging.getLogger(__name__)
 
 
 @torch.no_grad()
-def predict_labels(network: Network, frame: Frame) -> np.ndarray:
-    """For a frame from `fit_frame`."""
+def predict_logits(network: Network, frame: Frame) -> Tensor:
+    """Classes x rows x columns, for a frame from `fit_frame`."""
     device = next(network.parameters()).device
-    rgb, aux = (torch.from_numpy(plane[None]).to(device) for plane in (frame.rgb, frame.aux))
-    logits = network(*network_inputs(rgb, aux)).float()
-    logits = functional.interpolate(logits, frame.labels.shape, mode="bilinear")
-    return logits.max(1).indices[0].byte().cpu().numpy()
+    rgb, aux = (torch.tensor(plane[None], device=device) for plane in (frame.rgb, frame.aux))
+    return network(*network_inputs(rgb, aux))[0].float()
+
+
+def best_labels(scores: Tensor, like: np.ndarray) -> np.ndarray:
+    scores = functional.interpolate(scores[None], like.shape, mode="bilinear")
+    return scores.max(1).indices[0].byte().cpu().numpy()
 
 
 class Validation(Callback):
     """With no samples, and before the last stage, the newest weights count as the best."""
 
-    def __init__(self, samples: Sequence[Sample], card: ModelCard, run: Path) -> None:
-        self.samples, self.card, self.run = samples, card, run
-        self.best_miou, self.rounds_since_best = -1.0, 0
+    def __init__(
+        self,
+        dataset: Dataset,
+        samples: Sequence[Sample],
+        card: ModelCard,
+        run: Path,
+        schedule: Schedule,
+    ) -> None:
+        self.samples = samples if dataset.annotation == "masks" else ()
+        self.dataset, self.card, self.run, self.schedule = dataset, card, run, schedule
+        self.best_miou, self.rounds_since_best, self.is_tuning = -1.0, 0, False
 
     def state_dict(self) -> dict[str, Any]:
-        return {"best_miou": self.best_miou, "rounds_since_best": self.rounds_since_best}
+        kept = {name: vars(self)[name] for name in ("best_miou", "rounds_since_best", "is_tuning")}
+        return kept | {"shortened_to": self.schedule.shortened_to}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.schedule.shortened_to = state_dict.pop("shortened_to", None)
         vars(self).update(state_dict)
 
     def on_train_batch_end(self, trainer: Trainer, learner: Any, *_: Any) -> None:
-        step, recipe = trainer.global_step, learner.recipe
-        if step % recipe.validate_every and step != trainer.max_steps:
+        step, recipe, schedule = trainer.global_step, learner.recipe, self.schedule
+        if step % recipe.validate_every and step < schedule.steps:
             return
+        if step > schedule.float_steps and not self.is_tuning:
+            # Weights that were tuned for int8 compete only with each other.
+            self.best_miou, self.is_tuning = -1.0, True
         if not all(weights.isfinite().all() for weights in learner.averaged.parameters()):
             raise UserError(f"Training diverged by step {step}. Lower learning_rate.")
         if self.samples and learner.schedule.in_last_stage(step - 1):
@@ -71,9 +91,11 @@ class Validation(Callback):
                 self._save_best(trainer, learner, {"val_miou": round(scores.miou, 2)})
             else:
                 self.rounds_since_best += 1
-            trainer.should_stop |= self.rounds_since_best == recipe.patience
+            if self.rounds_since_best == recipe.patience and not self.is_tuning:
+                schedule.shortened_to = step
         else:
             self._save_best(trainer, learner, {})
+        trainer.should_stop |= step >= schedule.steps
         self._save_resume_state(trainer)
 
     def _score(self, trainer: Trainer, learner: Learner) -> Scores:
@@ -82,12 +104,22 @@ class Validation(Callback):
         if trainer.world_size > 1:
             for buffer in learner.averaged.buffers():
                 torch.distributed.broadcast(buffer, 0)
-        matrix = ConfusionMatrix(self.card.classes)
+        dataset, network = self.dataset, learner.averaged
+        source = MaskSource(self.card.name, self.card)
+        tally = Tally(
+            [source], dataset.classes, dataset.palette, dataset.modality, False, dataset.stands_for
+        )
+        matrix = tally.models[0].matrix
+        teacher = Labeller(Checkpoint(network, self.card)) if network.takes_features else None
         for sample in self.samples[trainer.global_rank :: trainer.world_size]:
-            frame = fit_frame(sample.read(), self.card)
+            frame = fit_frame(original := sample.read(), self.card, dataset.has_aux)
             with trainer.precision_plugin.forward_context():
-                labels = predict_labels(learner.averaged, frame)
-            matrix.add(frame.labels, labels)
+                if teacher:
+                    scores = teacher.probabilities(original, aux=dataset.has_aux)
+                else:
+                    scores = predict_logits(network, frame)
+            labels = best_labels(scores, frame.labels)
+            tally.add(Observation(sample.name, [Mask(labels)], truth=frame.labels))
             if trainer.is_global_zero and matrix.frames <= _PICTURES:
                 self._show(trainer, f"frames/{matrix.frames}", frame, labels)
         counts = torch.from_numpy(matrix.counts).to(learner.device)
@@ -95,10 +127,8 @@ class Validation(Callback):
         return matrix.scores()
 
     def _show(self, trainer: Any, tag: str, frame: Frame, labels: np.ndarray) -> None:
-        card = self.card
-        pictures = [
-            overlay(frame.rgb, ids, card.classes, card.palette) for ids in (frame.labels, labels)
-        ]
+        shown = (frame.labels, self.dataset), (labels, self.card)
+        pictures = [overlay(frame.rgb, ids, own.classes, own.palette) for ids, own in shown]
         board = trainer.logger.experiment
         board.add_image(tag, np.hstack(pictures), trainer.global_step, dataformats="HWC")
 

@@ -7,8 +7,14 @@ from .base import Network, NetworkSpec
 from .cainet import CAINet
 from .cfanet import CFANet
 from .realtime import RealtimeNet
+from .teacher import Teacher
 
-NETWORKS: dict[str, type[Network]] = {"realtime": RealtimeNet, "cainet": CAINet, "cfanet": CFANet}
+NETWORKS: dict[str, type[Network]] = {
+    "realtime": RealtimeNet,
+    "cainet": CAINet,
+    "cfanet": CFANet,
+    "teacher": Teacher,
+}
 
 
 def build_network(spec: NetworkSpec, pretrained: bool = False) -> Network:

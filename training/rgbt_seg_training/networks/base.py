@@ -23,6 +23,11 @@ class NetworkSpec:
     options: dict[str, Any]
 
 
+def network_inputs(rgb: Tensor, aux: Tensor) -> tuple[Tensor, Tensor]:
+    """uint8 NxHxWx3 and NxHxW as a network takes them, channels-last in memory."""
+    return rgb.float().permute(0, 3, 1, 2), aux.float().unsqueeze(3).permute(0, 3, 1, 2)
+
+
 class Network(nn.Module, ABC):
     """A segmentation network for two sensors.
 
@@ -34,20 +39,28 @@ class Network(nn.Module, ABC):
     """A frozen dataclass of what a recipe may set under `options`."""
     stages: ClassVar[tuple[str, ...]] = ("all",)
     """The names that a recipe's `stages` may use."""
+    takes_features: ClassVar[bool] = False
+    """Whether `forward` also takes a frozen backbone's features, and which sensors are alive."""
 
     def __init__(self, spec: NetworkSpec, options: Any, pretrained: bool) -> None:
         super().__init__()
         self.spec, self.options = spec, options
 
     @abstractmethod
-    def forward(self, rgb: Tensor, aux: Tensor) -> Tensor:
+    def forward(self, rgb: Tensor, aux: Tensor, *frozen: Tensor) -> Tensor:
         """Float Nx3xHxW and Nx1xHxW in 0..255, to logits at the network's own stride."""
 
     def losses(
-        self, rgb: Tensor, aux: Tensor, labels: Tensor, criterion: Criterion, stage: str
+        self,
+        rgb: Tensor,
+        aux: Tensor,
+        labels: Tensor,
+        criterion: Criterion,
+        stage: str,
+        *frozen: Tensor,
     ) -> tuple[dict[str, Tensor], Tensor]:
         """The named terms that sum to the training loss, and the logits of the main head."""
-        logits = self(rgb, aux)
+        logits = self(rgb, aux, *frozen)
         return {"segmentation": criterion(logits, labels)}, logits
 
     def hinted_layer(self) -> tuple[nn.Module, int]:

@@ -43,11 +43,17 @@ class RealtimeNet(Network):
         self.classifier = nn.Conv2d(widths[0], len(spec.classes), 1)
         self.coarse_classifier = nn.Conv2d(widths[1], len(spec.classes), 1)
 
-    def forward(self, rgb: Tensor, aux: Tensor) -> Tensor:
+    def forward(self, rgb: Tensor, aux: Tensor, *frozen: Tensor) -> Tensor:
         return self.classifier(self._pyramid(rgb, aux)[0])
 
     def losses(
-        self, rgb: Tensor, aux: Tensor, labels: Tensor, criterion: Criterion, stage: str
+        self,
+        rgb: Tensor,
+        aux: Tensor,
+        labels: Tensor,
+        criterion: Criterion,
+        stage: str,
+        *frozen: Tensor,
     ) -> tuple[dict[str, Tensor], Tensor]:
         pyramid = self._pyramid(rgb, aux)
         logits = self.classifier(pyramid[0])

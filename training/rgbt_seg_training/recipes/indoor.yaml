@@ -3,8 +3,9 @@ network: realtime
 backbone: mobilenetv3_large_100.ra_in1k
 modality: depth
 options: {widths: [48, 64, 96, 96]}
-input_size: [384, 288]
-crop_size: [288, 224]
+freeze_stems: auto
+input_size: [448, 336]
+crop_size: [352, 256]
 
 max_steps: 9000
 batch_size: 8
@@ -20,4 +21,6 @@ augment:
   colour_jitter: 0.35
   rare_class_crops: 0.5
   other_cameras: 0.3
+  harsh_conditions: 0.35
+  copy_paste: 0.2
   sensor_dropout: 0.05

@@ -39,6 +39,8 @@ class CAINetOptions:
     """Off is table IV's baseline: ASPP on the two F5, and none of the four modules."""
     supervision: tuple[Supervision, ...] = get_args(Supervision)
     """Table V: the losses of the last stage. Without `target`, the global decoder predicts."""
+    scenery: tuple[str, ...] = ()
+    """Classes that the auxiliary targets count as background, beside class 0."""
 
 
 class CAINet(Network):
@@ -79,7 +81,7 @@ class CAINet(Network):
         self.target_heads = nn.ModuleList(nn.Conv2d(width, classes, 1) for width in skips[:3])
         self.auxiliary_heads = nn.ModuleList(map(nn.Conv2d, skips, (1, 1, 2, 2), (1, 1, 1, 1)))
 
-    def forward(self, rgb: Tensor, aux: Tensor) -> Tensor:
+    def forward(self, rgb: Tensor, aux: Tensor, *frozen: Tensor) -> Tensor:
         levels = self._encode(rgb, aux)
         reasoned, context = self._interact(levels)
         if "target" not in self.supervision:
@@ -88,22 +90,28 @@ class CAINet(Network):
         return self._predict(totals[-1], rgb)
 
     def losses(
-        self, rgb: Tensor, aux: Tensor, labels: Tensor, criterion: Criterion, stage: str
+        self,
+        rgb: Tensor,
+        aux: Tensor,
+        labels: Tensor,
+        criterion: Criterion,
+        stage: str,
+        *frozen: Tensor,
     ) -> tuple[dict[str, Tensor], Tensor]:
         supervision = self.supervision if stage == "all" else {"decoder"}
-        terms = {}
+        terms, plain = {}, criterion.plain(labels)
         levels = self._encode(rgb, aux)
         if "decoder" in supervision:
             logits = self.rgb_decoder(levels[0][0])
-            terms["rgb"] = decoder_loss(logits, labels)
-            terms["aux"] = decoder_loss(self.aux_decoder(levels[0][1]), labels)
+            terms["rgb"] = decoder_loss(logits, plain)
+            terms["aux"] = decoder_loss(self.aux_decoder(levels[0][1]), plain)
         if stage == "branches":
             return terms, logits
 
         reasoned, context = self._interact(levels)
         if "decoder" in supervision:
             logits = self.global_decoder(context)
-            terms["global"] = decoder_loss(logits, labels)
+            terms["global"] = decoder_loss(logits, plain)
         if supervision == {"decoder"}:
             return terms, logits
 
@@ -111,9 +119,15 @@ class CAINet(Network):
         if "target" in supervision:
             p1, p2, p3 = (head(x) for head, x in zip(self.target_heads, totals, strict=False))
             logits = self._predict(totals[-1], rgb)
-            terms["p1"], terms["p2"] = lovasz_softmax(p1, labels), lovasz_softmax(p2, labels)
+            terms["p1"], terms["p2"] = lovasz_softmax(p1, plain), lovasz_softmax(p2, plain)
             terms["p3"], terms["p4"] = criterion(p3, labels), criterion(logits, labels)
-        return terms | self._auxiliary_losses(products, labels), logits
+        for label, name in enumerate(self.spec.classes):
+            if name in self.options.scenery:
+                plain = plain.masked_fill(plain == label, 0)
+        return terms | self._auxiliary_losses(products, plain), logits
+
+    def hinted_layer(self) -> tuple[nn.Module, int]:
+        return self.gcm if self.options.arlm else self.baseline, GLOBAL_WIDTH
 
     def _encode(self, rgb: Tensor, aux: Tensor) -> list[tuple[Tensor, Tensor]]:
         """The two sensors' F5 to F1."""

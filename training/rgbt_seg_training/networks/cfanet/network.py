@@ -70,7 +70,7 @@ class CFANet(Network):
         self.frh = FRH(widths[0]) if options.frh else None
         self.classifier = nn.Conv2d(widths[0], len(spec.classes), 1)
 
-    def forward(self, rgb: Tensor, aux: Tensor) -> Tensor:
+    def forward(self, rgb: Tensor, aux: Tensor, *frozen: Tensor) -> Tensor:
         rgb = self.rgb_encoder[0](self.standardise_rgb(rgb))
         aux = self.aux_encoder[0](self.standardise_aux(aux))
         fused = [self._fuse(0, rgb, aux)]
@@ -83,6 +83,9 @@ class CFANet(Network):
             decoded = self.scm[level](self.decoder[level](decoded), fused[level])
         decoded = self.last_block(decoded)
         return self.classifier(self.frh(fused[0], decoded) if self.frh else decoded)
+
+    def hinted_layer(self) -> tuple[nn.Module, int]:
+        return self.scm[2], self.options.widths[2]
 
     def _encode(self, level: int, rgb: Tensor, aux: Tensor) -> tuple[Tensor, Tensor]:
         """Formula 1: each branch's next stage, plus what was extracted from the other branch."""

@@ -1,0 +1,55 @@
+"""The teacher: a small head on a frozen vision transformer's features of both sensors."""
+
+from dataclasses import dataclass
+
+import timm
+import torch
+from torch import Tensor, nn
+
+from rgbt_seg_ros.core.errors import unknown_name
+
+from .base import Network, NetworkSpec
+from .layers import conv_bn_relu, resize_like
+
+
+@dataclass(frozen=True)
+class TeacherOptions:
+    width: int = 192
+    detail_width: int = 48
+
+
+class Teacher(Network):
+    """It holds no backbone: `features.py` runs that, once for each image."""
+
+    Options = TeacherOptions
+    takes_features = True
+
+    def __init__(self, spec: NetworkSpec, options: TeacherOptions, pretrained: bool) -> None:
+        super().__init__(spec, options, pretrained)
+        if not timm.is_model(spec.backbone):
+            raise unknown_name("backbone", spec.backbone, timm.list_models("vit_*dinov2*"))
+        with torch.device("meta"):
+            channels = int(timm.create_model(spec.backbone).num_features)  # type: ignore[arg-type]
+        width, detail = options.width, options.detail_width
+        # One projection serves both sensors, so that classes which are labelled only on RGB frames
+        # are learnt for the second sensor too.
+        self.project = nn.Sequential(nn.Dropout2d(0.1), nn.Conv2d(channels, width, 1), nn.GELU())
+        self.adapt_aux = nn.Conv2d(width, width, 1)
+        self.trust = nn.Conv2d(width, 1, 1)
+        self.context = conv_bn_relu(width, width, 3)
+        self.enlarge = nn.Sequential(nn.Conv2d(width, 4 * detail, 1), nn.PixelShuffle(2))
+        self.edges = nn.Sequential(nn.Conv2d(4, 16, 4, 4), nn.ReLU(), conv_bn_relu(16, detail, 3))
+        self.refine = nn.Sequential(
+            conv_bn_relu(detail, detail, 3), conv_bn_relu(detail, detail, 3)
+        )
+        self.classifier = nn.Conv2d(detail, len(spec.classes), 1)
+
+    def forward(self, rgb: Tensor, aux: Tensor, *frozen: Tensor) -> Tensor:
+        features, alive = frozen
+        first, second = (self.project(each.float()) for each in features.chunk(2, 1))
+        both = torch.stack([first, second + self.adapt_aux(second)], 1)
+        trust = self.trust(both.flatten(0, 1)).unflatten(0, (-1, 2)).float()
+        fused = (both * trust.masked_fill(~alive[..., None, None, None], -1e4).softmax(1)).sum(1)
+        edges = self.edges(torch.cat([rgb, aux], 1) / 128 - 1)
+        coarse = resize_like(self.enlarge(fused + self.context(fused)), edges)
+        return self.classifier(coarse + self.refine(coarse + edges))

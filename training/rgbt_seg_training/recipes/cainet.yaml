@@ -1,0 +1,31 @@
+# The shipped CAINet: the paper's modules and losses, trained as `street` is.
+network: cainet
+backbone: mobilenetv2_100.ra_in1k
+modality: thermal
+thermal_scale: contrast
+options: {scenery: [road, sidewalk, building, vegetation, sky]}
+input_size: [640, 480]
+crop_size: [384, 288]
+
+max_steps: 10000
+stages: {branches: 1, gcm: 1, all: 38}
+batch_size: 16
+learning_rate: 0.0015
+encoder_rate: 0.2
+weight_decay: 0.05
+average: 0.05
+loss: {cross_entropy: 2.0, dice: 2.0, class_balance: 0.4}
+balance_until: 0.6
+augment:
+  zoom: [0.6, 1.5]
+  roll_degrees: 4
+  colour_jitter: 0.4
+  rare_class_crops: 0.6
+  copy_paste: 0.35
+  other_cameras: 0.2
+  harsh_conditions: 0.25
+  unknown_objects: 0.12
+  made_up_thermal: 0.4
+  sensor_dropout: 0.13
+  generated_scenes: 0.015
+  other_renderings: [thermal_original]
