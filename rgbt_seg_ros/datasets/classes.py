@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from ..core.labels import has_background
+from ..core.class_names import means_background, plain_name
 
 StandsFor = Mapping[str, tuple[str, ...]]
 """A dataset's class names, each with the names of a model's. Others stand for their own name."""
@@ -12,12 +12,12 @@ def class_sets(
     classes: tuple[str, ...], stands_for: StandsFor, model_classes: tuple[str, ...]
 ) -> list[frozenset[int]]:
     """For each of `classes`, the model's ids. A background stands for all that are left over."""
-    ids = {_key(name): index for index, name in enumerate(model_classes)}
+    ids = {plain_name(name): index for index, name in enumerate(model_classes)}
     sets = [
-        frozenset(ids[key] for key in map(_key, stands_for.get(name, (name,))) if key in ids)
+        frozenset(ids[key] for key in map(plain_name, stands_for.get(name, (name,))) if key in ids)
         for name in classes
     ]
-    if classes and has_background(classes) and classes[0] not in stands_for:
+    if classes and means_background(classes[0]) and classes[0] not in stands_for:
         sets[0] = frozenset(ids.values()).difference(*sets[1:])
     return sets
 
@@ -30,7 +30,3 @@ def merged(sets: Sequence[frozenset[int]]) -> list[list[int]]:
         groups = [group for group in groups if group not in touching]
         groups.append(sorted([index, *(other for group in touching for other in group)]))
     return sorted(groups)
-
-
-def _key(name: str) -> str:
-    return name.lower().replace(" ", "_").replace("-", "_")

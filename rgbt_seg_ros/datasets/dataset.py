@@ -11,6 +11,7 @@ from typing import Literal
 import cv2
 import numpy as np
 
+from ..core.class_names import means_background
 from ..core.errors import UserError, many_problems, unknown_name
 from ..core.labels import NO_LABEL, Palette
 from ..core.modalities import Modality
@@ -19,6 +20,11 @@ from .boxes import Boxes
 from .classes import StandsFor
 
 Annotation = Literal["masks", "boxes", "none"]
+
+BINARY_MASK_ADVICE = (
+    f"{NO_LABEL} means 'ignore'. If the masks are 0 and 255 for two classes, say so with "
+    "`palette: [black, white]` in dataset.yaml."
+)
 
 
 class FaultyFrame(UserError):
@@ -88,6 +94,7 @@ class Dataset:
         counts = np.zeros((len(samples), len(self.classes)), np.int64)
         scales: dict[int, float] = {}
         problems: dict[int, str] = {}
+        marked: set[int] = set()
 
         def inspect(index: int) -> None:
             try:
@@ -95,7 +102,10 @@ class Dataset:
             except UserError as error:
                 problems[index] = str(error)
                 return
-            counts[index] = label_histogram(frame.labels)[: len(self.classes)]
+            histogram = label_histogram(frame.labels)
+            counts[index] = histogram[: len(self.classes)]
+            if histogram[0] and histogram[NO_LABEL]:
+                marked.add(index)
             scales[index] = frame.aux.shape[1] / frame.rgb.shape[1]
 
         with ThreadPoolExecutor(4) as pool:
@@ -111,6 +121,11 @@ class Dataset:
         if problems:
             lines = [line for index in sorted(problems) for line in problems[index].splitlines()]
             raise many_problems(f"{self.root} has faulty files", lines)
+        if marked and means_background(self.classes[0]) and not counts[:, 1:].any():
+            raise UserError(
+                f"The masks of {self.root} hold only '{self.classes[0]}' and {NO_LABEL}. "
+                f"{BINARY_MASK_ADVICE}"
+            )
         return counts
 
 

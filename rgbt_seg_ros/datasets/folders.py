@@ -1,10 +1,10 @@
 """Datasets that keep RGB, the second sensor and labels in three folders, matched by name."""
 
-import re
-from collections.abc import Callable, Iterable
+import unicodedata
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
@@ -14,7 +14,6 @@ from ..core.labels import NO_LABEL, Palette, default_palette
 from ..core.modalities import Modality
 from ..sensors.geometry import size_of
 from ..sensors.image_files import (
-    IMAGE_SUFFIXES,
     images_by_stem,
     read_labels,
     read_rgb,
@@ -23,10 +22,11 @@ from ..sensors.image_files import (
 from .boxes import Boxes, box_folders, read_boxes
 from .classes import StandsFor
 from .dataset import Annotation, Dataset, FaultyFrame, Frame, Sample, checked
-from .model_labelled import uncorrected
+from .labelmap import label_coding
+from .lists import read_split_list
+from .model_labelled import Reader, uncorrected
 
 Place = TypeVar("Place")
-Reader = Callable[[Path], np.ndarray]
 
 _LISTED_SPLITS = ("train", "val", "test", "test_day", "test_night")
 
@@ -41,7 +41,8 @@ class FolderLayout:
     folders: tuple[str, str, str]
     """Of RGB, the second sensor and labels."""
     read_aux: Reader = read_thermal
-    read_labels: Reader = read_labels
+    read_labels: Reader | None = None
+    """For masks that hold neither the classes' own ids nor their colours."""
     signature: str = ""
     """A further folder that tells this layout from a similar one."""
     palette: Palette = ()
@@ -99,15 +100,24 @@ class FolderLayout:
         if aux_is_partial and not folders[1].is_dir():
             return []
         files = [images_by_stem(folder) if folder else {} for folder in self._used(folders)]
-        names = _listed_names(root, split) if self._listed else sorted(set().union(*files))
+        present = set().union(*files)
+        names = _listed_names(root, split, present) if self._listed else sorted(present)
         if aux_is_partial:
             names = [name for name in names if name in files[1]]
-        left_out = uncorrected(folders[2], files[2]) if self.annotation == "masks" else ()
+        read = self.read_labels or self._mask_reader(root, folders[2], files[2])
+        left_out = uncorrected(folders[2], files[2], read) if self.annotation == "masks" else ()
+        layout = replace(self, read_labels=read)
         return [
-            Sample(name, self._reader(name, folders, files))
+            Sample(name, layout._reader(name, folders, files))
             for name in names
             if name not in left_out
         ]
+
+    def _mask_reader(self, root: Path, folder: Path, masks: dict[str, Path]) -> Reader:
+        palette = self.palette or default_palette(self.classes)
+        places = (folder, folder.parent, root) if masks else ()
+        coding = label_coding(self.classes, palette, places, next(iter(masks.values()), None))
+        return partial(read_labels, coding=coding)
 
     def _reader(
         self, name: str, folders: Iterable[Path], files: list[dict[str, Path]]
@@ -120,7 +130,7 @@ class FolderLayout:
         problems, images = list(missing), []
         for path, read in zip(paths, (read_rgb, self.read_aux, self.read_labels), strict=True):
             try:
-                images.append(read(path) if path else None)
+                images.append(read(path) if path and read else None)
             except UserError as error:
                 problems.append(str(error))
         if problems:
@@ -137,34 +147,19 @@ class FolderLayout:
 
     def _boxes(self, rgb_path: Path, rgb: np.ndarray) -> Boxes | None:
         """A frame with no file is unlabelled, not empty."""
+        stems = {unicodedata.normalize(form, rgb_path.stem) for form in ("NFC", "NFD")}
         for folder, complete in box_folders(self.classes).items():
-            if (path := rgb_path.parents[1] / folder / f"{rgb_path.stem}.txt").is_file():
-                return read_boxes(path, complete, len(self.classes), size_of(rgb))
+            for path in (rgb_path.parents[1] / folder / f"{stem}.txt" for stem in sorted(stems)):
+                if path.is_file():
+                    return read_boxes(path, complete, len(self.classes), size_of(rgb))
         return None
 
 
-def _listed_names(root: Path, split: str) -> list[str]:
-    names = read_split_list(root / f"{split}.txt")
+def _listed_names(root: Path, split: str, present: Container[str]) -> list[str]:
+    names = read_split_list(root / f"{split}.txt", present)
     if split in ("train", "val"):
         for other in sorted({"val", "test"} - {split}):
             path = root / f"{other}.txt"
-            if path.is_file() and (shared := sorted(set(names) & set(read_split_list(path)))):
+            if path.is_file() and (shared := sorted({*names} & {*read_split_list(path, present)})):
                 raise many_problems(f"{split}.txt and {other}.txt in {root} share frames", shared)
     return names
-
-
-def read_split_list(path: Path) -> list[str]:
-    """The frames that a list names, once each: a line's first word, less folder and extension."""
-    try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
-    except UnicodeDecodeError as error:
-        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
-    names = []
-    for line in lines:
-        word = re.split(r"[\s,;]", line.strip())[0].strip("\"'")
-        if word and not word.startswith("#"):
-            file = PureWindowsPath(word)  # Takes both kinds of slash.
-            name = file.stem if file.suffix.lower() in IMAGE_SUFFIXES else file.name
-            # MFNet lists mirrored copies that it does not ship; the trainer mirrors by itself.
-            names.append(name.removesuffix("_flip"))
-    return list(dict.fromkeys(names))

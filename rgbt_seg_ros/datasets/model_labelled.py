@@ -5,7 +5,7 @@ While the two hold the same pixels, the frame has no ground truth.
 """
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -15,10 +15,12 @@ from ..sensors.image_files import images_by_stem, read_labels
 
 MODEL_LABELLED = "model_labelled"
 
+Reader = Callable[[Path], np.ndarray]
+
 log = logging.getLogger(__name__)
 
 
-def uncorrected(folder: Path, labels: Mapping[str, Path]) -> set[str]:
+def uncorrected(folder: Path, labels: Mapping[str, Path], read: Reader = read_labels) -> set[str]:
     """The frames of the label folder `folder` that are still as the model made them."""
     copies = folder.resolve().parent / MODEL_LABELLED
     if not copies.is_dir():
@@ -26,7 +28,7 @@ def uncorrected(folder: Path, labels: Mapping[str, Path]) -> set[str]:
     names = {
         name
         for name, copy in images_by_stem(copies).items()
-        if name not in labels or _same_pixels(labels[name], copy)
+        if name not in labels or _same_pixels(labels[name], copy, read)
     }
     advice = f"Correct them, or accept one as it is by deleting its copy in {copies}."
     if names and names >= labels.keys():
@@ -36,9 +38,9 @@ def uncorrected(folder: Path, labels: Mapping[str, Path]) -> set[str]:
     return names
 
 
-def _same_pixels(labels: Path, copy: Path) -> bool:
+def _same_pixels(labels: Path, copy: Path, read: Reader) -> bool:
     original = read_labels(copy)
     try:
-        return np.array_equal(read_labels(labels), original)
+        return np.array_equal(read(labels), original)
     except UserError:
         return False  # Reported with the other faults when the frame is read.

@@ -8,6 +8,7 @@ from typing import Any, cast, get_args
 
 from PIL import ImageColor
 
+from ..core.class_names import means_background, means_ignore
 from ..core.errors import UserError, unknown_name
 from ..core.files import read_yaml
 from ..core.labels import NO_LABEL, Palette
@@ -16,6 +17,7 @@ from ..sensors.image_files import read_aux
 from .classes import StandsFor
 from .dataset import Annotation
 from .folders import FolderLayout
+from .labelmap import LABELMAP, read_labelmap
 
 DESCRIPTION = "dataset.yaml"
 
@@ -39,6 +41,13 @@ def own_layout(root: Path) -> FolderLayout:
         if annotation not in _ANNOTATIONS:
             raise unknown_name("annotation", str(annotation), _ANNOTATIONS)
         fewest = 1 if annotation == "boxes" else 2
+        if "classes" not in values and (root / LABELMAP).is_file():
+            names = read_labelmap(root / LABELMAP).values()
+            # CVAT may list its background anywhere.
+            values["classes"] = sorted(
+                (name for name in names if not means_ignore(name)),
+                key=lambda name: not means_background(name),
+            )
         classes = () if annotation == "none" else _classes(values.get("classes"), fewest)
         stands_for = _stands_for(values.get("stands_for") or {}, classes)
         palette = _palette(values.get("palette"), len(classes))
@@ -91,6 +100,8 @@ def _stands_for(value: Any, classes: tuple[str, ...]) -> StandsFor:
 def _classes(value: Any, fewest: int) -> tuple[str, ...]:
     if isinstance(value, dict) and set(value) == set(range(len(value))):
         value = [value[index] for index in range(len(value))]
+    if isinstance(value, list) and value[:1] == ["__ignore__"]:  # labelme numbers it -1.
+        value = value[1:]
     if not isinstance(value, list) or not fewest <= len(value) <= NO_LABEL:
         raise UserError(
             f"`classes` must list {fewest} to {NO_LABEL} names, in the order of their ids."

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..core.errors import UserError
 from ..core.labels import NO_LABEL
+from ..datasets.dataset import BINARY_MASK_ADVICE
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,12 @@ class ConfusionMatrix:
         present = labelled > 0
         if not present.any():
             raise UserError("There is no labelled pixel to score.")
+        # Counts that were set directly, with no `add`, only rank one frame among others.
+        if self.frames and present.sum() == 1:
+            raise UserError(
+                f"The labels hold one class alone, '{self.classes[present.argmax()]}', so a model "
+                f"that saw nothing else would score 100. {BINARY_MASK_ADVICE}"
+            )
         iou = 100 * hits / np.maximum(labelled + self.counts[:, :-1].sum(0) - hits, 1)
         accuracy = 100 * hits / np.maximum(labelled, 1)
 

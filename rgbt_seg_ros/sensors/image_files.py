@@ -1,5 +1,6 @@
 """Image files to arrays and back."""
 
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -11,16 +12,21 @@ from PIL import Image
 
 from ..core.errors import UserError
 from ..core.files import check_file_size, writing
-from ..core.labels import NO_LABEL
 from .encodings import to_8_bits
 from .file_formats import NotAnImage, decode_pixels, read_header
 from .geometry import check_size, size_of
+from .label_files import LabelCoding, as_ids, decode_mask, without_ignored
 from .thermal import crop_telemetry, stacked_counts, thermal_plane
 
 MAX_IMAGE_MB = 600
 """Room for 8192 x 8192 pixels of eight bytes."""
 
 IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".pgm", ".ppm", ".webp", ".npy"}
+
+
+def frame_name(stem: str) -> str:
+    """macOS stores an accent apart from its letter, and other systems join the two."""
+    return unicodedata.normalize("NFC", stem)
 
 
 def images_by_stem(folder: Path) -> dict[str, Path]:
@@ -30,8 +36,8 @@ def images_by_stem(folder: Path) -> dict[str, Path]:
     found: dict[str, Path] = {}
     for path in sorted(folder.iterdir()):
         is_image = path.suffix.lower() in IMAGE_SUFFIXES and not path.name.startswith(".")
-        if is_image and found.setdefault(path.stem, path) != path:
-            raise UserError(f"{found[path.stem]} and {path} have the same name; keep one.")
+        if is_image and (first := found.setdefault(frame_name(path.stem), path)) != path:
+            raise UserError(f"{first} and {path} have the same name; keep one.")
     return found
 
 
@@ -73,7 +79,7 @@ def read_thermal(path: Path) -> np.ndarray:
 
 def read_depth(path: Path, depth_scale: float | None = None) -> np.ndarray:
     """Depth as a `Segmenter` takes it. `depth_scale` is the metres in one stored unit."""
-    image = _one_plane(read_image(path), path, "distances")
+    image = _distances(read_image(path), path)
     if depth_scale is not None:
         return np.multiply(image, depth_scale, dtype=np.float32)
     if image.dtype == np.uint8:
@@ -90,24 +96,20 @@ def read_aux(path: Path, modality: str, depth_scale: float | None = None) -> np.
     return readers[modality](path)  # type: ignore[operator]
 
 
-def read_labels(path: Path) -> np.ndarray:
-    """Class ids as uint8. OpenCV would turn a palette PNG's ids into colours."""
-    if path.suffix.lower() == ".npy":
-        ids = read_image(path)
-    else:
-        with _reading(path), Image.open(path) as image:
-            check_size(image.size)
-            if image.format == "JPEG":
-                raise UserError("JPEG blurs class ids. Save labels as PNG.")
-            ids = np.array(image.getchannel(0) if image.mode in ("LA", "PA") else image)
-    return as_labels(_one_plane(ids, path, "class ids"), path)
+def read_labels(path: Path, coding: LabelCoding | None = None) -> np.ndarray:
+    """Class ids as uint8. Only a dataset's `coding` gives colours a meaning."""
+    coding = coding or LabelCoding()
+    with _reading(path):
+        if path.suffix.lower() == ".npy":
+            return without_ignored(as_ids(_load_array(path)), coding)
+        return decode_mask(path.read_bytes(), coding)
 
 
 def as_labels(ids: np.ndarray, source: object) -> np.ndarray:
-    """One plane of any number type as uint8, with nothing wrapped around or rounded."""
-    if ids.dtype != np.uint8 and not np.array_equal(ids, np.clip(ids, 0, NO_LABEL).round()):
-        raise UserError(f"{source} holds values that are not class ids from 0 to {NO_LABEL}.")
-    return ids.astype(np.uint8, copy=False)
+    try:
+        return as_ids(ids)
+    except UserError as error:
+        raise UserError(f"Cannot use {source}. {error}") from error
 
 
 def encode_image(image: np.ndarray, suffix: str, jpeg_quality: int | None = None) -> bytes:
@@ -142,11 +144,11 @@ def _load_array(path: Path) -> np.ndarray:
     return np.array(array, order="C")
 
 
-def _one_plane(image: np.ndarray, path: Path, meaning: str) -> np.ndarray:
+def _distances(image: np.ndarray, path: Path) -> np.ndarray:
     if image.ndim == 2:
         return image
     if (image[..., 1:3] != image[..., :1]).any():
-        raise UserError(f"{path} holds colours, not {meaning}. Save one value a pixel.")
+        raise UserError(f"{path} holds colours, not distances. Save one value a pixel.")
     return np.ascontiguousarray(image[..., 0])
 
 
