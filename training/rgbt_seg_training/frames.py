@@ -67,6 +67,8 @@ class Entry:
     sample: Sample
     twins: tuple[Sample, ...] = ()
     """The same frame with other renderings of the second sensor."""
+    is_taught: bool = True
+    """Whether a teacher may fill in its labels."""
 
 
 def entries_of(dataset: Dataset, recipe: Recipe, is_first: bool) -> list[Entry]:
@@ -87,7 +89,10 @@ def _with_twins(
     folders = [f for f in recipe.augment.other_renderings if (dataset.root / name / f).is_dir()]
     others = [{s.name: s for s in open_dataset(dataset.root, f).samples(name)} for f in folders]
     for sample in samples:
-        yield Entry(dataset, sample, tuple(o[sample.name] for o in others if sample.name in o))
+        twins = tuple(other[sample.name] for other in others if sample.name in other)
+        yield Entry(
+            dataset, sample, twins, dataset.root.absolute().name not in recipe.teacher_skips
+        )
 
 
 class TrainingFrames:
@@ -157,7 +162,7 @@ class TrainingFrames:
     def _prepared(self, entry: Entry, original: Frame) -> Frame:
         coded = replace(original, labels=self.sets.encode(entry.dataset, original))
         frame = fit_frame(coded, self.card, entry.dataset.has_aux)
-        if self._labeller is None:
+        if self._labeller is None or not entry.is_taught:
             return frame
         labels = self._labeller.fill(
             original, entry.dataset.has_aux, frame.labels, self.sets.allowed()

@@ -73,6 +73,7 @@ class Recipe:
     balance_until: Share = 1.0
     int8_tuning: Share = 0.0
     teacher: str | None = None
+    teacher_skips: tuple[str, ...] = ()
     teacher_weight: NonNegativeFloat = 1.0
     hint_teacher: str | None = None
     hint_weight: NonNegativeFloat = 2.0
