@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -78,10 +78,10 @@ class Bag:
         start_ns, stop_ns = self.window_ns(start_s, end_s)
         calibration = self._realsense.calibration
         videos = sorted(filter(self.is_video, set(topics)))
-        plain = self._stored(set(topics) - set(videos), start_ns, stop_ns)
+        plain = self._stored(set(topics) - set(videos), start_ns if start_s else 0, stop_ns)
         return heapq.merge(
             (record_of(t, message, start_ns) for t, message in calibration.items() if t in topics),
-            map(self._realsense.ordinary, plain),
+            (self._within(self._realsense.ordinary(record)) for record in plain),
             *(video_images(partial(self._stored, [t], 0), start_ns, stop_ns) for t in videos),
             key=lambda record: record.log_time_ns,
         )
@@ -108,6 +108,10 @@ class Bag:
 
     def moment(self, log_time_ns: int) -> str:
         return f"{(log_time_ns - self.start_ns) / 1e9:.3f} s (bag time {log_time_ns / 1e9:.3f})"
+
+    def _within(self, record: Record) -> Record:
+        is_early = record.log_time_ns < self.start_ns
+        return replace(record, log_time_ns=self.start_ns) if is_early else record
 
     def _stored(
         self, topics: Collection[str], start_ns: int = 0, stop_ns: int = sys.maxsize

@@ -49,16 +49,17 @@ class RealSense:
                 else:
                     topic = f"{stream[1]}/{stream[2]}/image/camera_info"
                     self.calibration[topic] = _camera_info(stream, message)
-        if transforms and "/tf_static" not in topics:
+        if transforms:
             types: Any = standard_types().types
             tree = types["tf2_msgs/msg/TFMessage"](list(transforms.values()))
             self.calibration["/tf_static"] = tree
+        self.calibration = {t: found for t, found in self.calibration.items() if t not in topics}
 
     def ordinary(self, record: Record) -> Record:
         """An Image with its own `frame_id`, and depth in millimetres or in float metres."""
-        if not record.channel.is_ros1 or record.channel.msgtype != IMAGE:
-            return record
         stream = STREAM.fullmatch(record.topic)
+        if record.channel.msgtype != IMAGE or not (stream or record.channel.is_ros1):
+            return record
         try:
             image, unit_m = _without_trailer(record)
             if unit_m is None and not stream:
@@ -95,16 +96,18 @@ def _frame_id(stream: re.Match[str], name: str | None = None) -> str:
 def _camera_info(stream: re.Match[str], info: Any) -> Any:
     """The recorder leaves R and P zero, and names lens models as the SDK does."""
     types: Any = standard_types().types
+    # A bag that was converted to ROS 2 spells them in lower case.
+    d, k = (info.D, info.K) if hasattr(info, "K") else (info.d, info.k)
     is_fisheye = "kannala" in info.distortion_model.lower()
     return types["sensor_msgs/msg/CameraInfo"](
         header=stored_header(0, _frame_id(stream)),
         height=info.height,
         width=info.width,
         distortion_model="equidistant" if is_fisheye else "plumb_bob",
-        d=info.D[:4] if is_fisheye else info.D,
-        k=info.K,
+        d=d[:4] if is_fisheye else d,
+        k=k,
         r=np.eye(3).ravel(),
-        p=(info.K.reshape(3, 3) @ np.eye(3, 4)).ravel(),
+        p=(k.reshape(3, 3) @ np.eye(3, 4)).ravel(),
         binning_x=0,
         binning_y=0,
         roi=types["sensor_msgs/msg/RegionOfInterest"](0, 0, 0, 0, False),

@@ -88,6 +88,8 @@ class _Decoder:
         self._waiting: deque[tuple[int, Record]] = deque()
         """Those that no result stands for yet."""
         self._latest: Record | None = None
+        self._damaged_at: int | None = None
+        """Pictures build on those before them, so one bad packet spoils all up to a keyframe."""
 
     def images(self, records: Iterable[Record]) -> Iterator[Record]:
         for number, record in enumerate(records):
@@ -123,6 +125,7 @@ class _Decoder:
             coded.pts = number
             return self._context.decode(coded)
         except av.FFmpegError as error:
+            self._damaged_at = number if self._damaged_at is None else self._damaged_at
             text = f"A {packet.codec} packet on {record.topic} is damaged ({error.strerror})."
             raise Damaged(text) from error
 
@@ -150,10 +153,20 @@ class _Decoder:
             if packet := self._packets.pop(frame.pts, None):
                 if frame.key_frame:
                     self.last_keyframe_ns = max(packet.log_time_ns, 1)
+                is_spoilt = self._is_spoilt(frame)
                 sources = self._take(frame.pts)
                 assert self._latest
-                image = partial(_image, frame, packet, self._latest.topic)
+                image = partial(_image, frame, packet, self._latest.topic, is_spoilt)
                 yield _standing_for(sources, self._latest, image)
+
+    def _is_spoilt(self, frame: Any) -> bool:
+        if self._damaged_at is not None and frame.pts > self._damaged_at:
+            # Some streams refresh themselves strip by strip, and have no keyframes.
+            is_old = frame.pts - self._damaged_at > _MOST_PACKETS_A_PICTURE
+            self._damaged_at = None if frame.key_frame or is_old else self._damaged_at
+        if frame.is_corrupt and self._damaged_at is None:
+            self._damaged_at = frame.pts
+        return self._damaged_at is not None and frame.pts >= self._damaged_at
 
     def _take(self, last_number: int) -> list[Record]:
         taken = []
@@ -168,11 +181,11 @@ class _Decoder:
             yield _failed([record], Damaged(f"A packet on {record.topic} gives no image: {cause}."))
 
 
-def _image(frame: Any, packet: _Packet, topic: str) -> Any:
+def _image(frame: Any, packet: _Packet, topic: str, is_spoilt: bool) -> Any:
     encoded, original = (*packet.encodings, "", "")[:2]
     bits = frame.format.components[0].bits
-    if frame.is_corrupt:
-        raise Damaged(f"An image on {topic} is damaged, or follows packets that were lost.")
+    if is_spoilt:
+        raise Damaged(f"An image on {topic} builds on a packet that is damaged or lost.")
     if original in ("mono16", "16UC1") and bits == 8:
         raise UnusableFrame(
             f"Video has cut the {original} images on {topic} to 8 bits. Record the raw topic."

@@ -103,9 +103,10 @@ def choice(fields: Fields, key: str, known: Collection[str], default: str | None
     name = fields.get(key, default)
     if name is None:
         raise UserError(f"'{key}' is missing. Choose from: {', '.join(known)}.")
-    if not isinstance(name, str) or name not in known:
-        raise unknown_name(key, name if isinstance(name, str) else type(name).__name__, known)
-    return name
+    text = name if isinstance(name, str) else type(name).__name__
+    if (found := next((each for each in known if each.lower() == text.lower()), None)) is None:
+        raise unknown_name(key, text, known)
+    return found
 
 
 def invertible(found: np.ndarray, key: str) -> np.ndarray:

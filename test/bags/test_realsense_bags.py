@@ -81,6 +81,7 @@ def test_its_calibration_reads_as_camera_info_and_tf(tmp_path, copied):
             for record in bag.records(list(bag.topics)):
                 copy.copy(record)
     with open_bag(path) as bag:
+        assert all(len(list(bag.records([t]))) == held.count for t, held in bag.topics.items())
         (tree,) = messages(bag, "/tf_static")
         poses = {pose.child_frame_id: pose for pose in tree.transforms}
         frames = [messages(bag, f"{s}/image/data")[0].header.frame_id for s in (COLOUR, DEPTH)]

@@ -35,7 +35,11 @@ def encode(encoder, b_frames=0, pixel_format="yuv420p", **settings):
     context.width, context.height, context.pix_fmt = 64, 48, pixel_format
     context.time_base, context.thread_count = Fraction(1, 10), 1
     tuning = f"keyint=8:bframes={b_frames}:b-adapt=0:scenecut=0:qp=5"
-    context.options = {"x264-params": tuning, "x265-params": f"{tuning}:log-level=0:open-gop=0"}
+    context.options = {
+        "libx264": {"x264-params": tuning},
+        "libx265": {"x265-params": f"{tuning}:log-level=0:open-gop=0"},
+        "libvpx-vp9": {"lossless": "1", "g": "8", "deadline": "realtime", "lag-in-frames": "0"},
+    }[encoder]
     for name, value in settings.items():
         setattr(context, name, value)
     packets = []
@@ -90,6 +94,7 @@ def read(path, tolerance=4, **window):
         ("libx265", 0, FOXGLOVE, "h265"),
         ("libx264", 2, FFMPEG_PACKET, "h264_nvenc"),
         ("libx265", 2, FFMPEG_PACKET, "hevc;yuv420p;bgr8;rgb8"),
+        ("libvpx-vp9", 0, FOXGLOVE, "vp9"),
         ("libx264", 0, COMPRESSED_IMAGE, "h264"),
     ],
 )
@@ -119,6 +124,13 @@ def test_theora_is_read_with_the_full_range_that_its_publisher_uses(tmp_path):
 def test_a_recording_that_starts_between_keyframes(tmp_path, encoder):
     path = write(tmp_path / "bag", encode(encoder)[3:], name=encoder)
     assert read(path) == (list(range(8, FRAMES)), [])
+
+
+def test_a_damaged_packet_costs_the_images_up_to_the_next_keyframe(tmp_path):
+    packets = encode("libx264")
+    packets[10] = 10, packets[10][1][:-6]
+    found, errors = read(write(tmp_path / "bag", packets))
+    assert found == [*range(10), *range(16, FRAMES)] and len(errors) == 6
 
 
 def test_packets_that_give_no_image_say_why(tmp_path):
