@@ -15,7 +15,7 @@ from ..core.files import check_file_size, writing
 from .encodings import to_8_bits
 from .file_formats import NotAnImage, decode_pixels, read_header
 from .geometry import check_size, size_of
-from .label_files import LabelCoding, as_ids, decode_mask, without_ignored
+from .label_files import LabelCoding, as_ids, decode_mask, ids_of_pixels
 from .thermal import crop_telemetry, stacked_counts, thermal_plane
 
 MAX_IMAGE_MB = 600
@@ -101,7 +101,7 @@ def read_labels(path: Path, coding: LabelCoding | None = None) -> np.ndarray:
     coding = coding or LabelCoding()
     with _reading(path):
         if path.suffix.lower() == ".npy":
-            return without_ignored(as_ids(_load_array(path)), coding)
+            return ids_of_pixels(_load_array(path), coding)
         return decode_mask(path.read_bytes(), coding)
 
 

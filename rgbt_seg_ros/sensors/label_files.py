@@ -44,8 +44,13 @@ class LabelCoding:
 def decode_mask(content: bytes, coding: LabelCoding) -> np.ndarray:
     header = read_header(BytesIO(content))
     ids = _with_pillow(content, coding)
-    ids = _from_pixels(decode_pixels(content), coding) if ids is None else ids
-    return header.upright(without_ignored(ids, coding))
+    if ids is None:
+        return header.upright(ids_of_pixels(decode_pixels(content), coding))
+    return header.upright(_without_ignored(ids, coding))
+
+
+def ids_of_pixels(pixels: np.ndarray, coding: LabelCoding) -> np.ndarray:
+    return _without_ignored(_from_pixels(pixels, coding), coding)
 
 
 def palette_of(image: Image.Image) -> tuple[Colour, ...]:
@@ -64,7 +69,7 @@ def as_ids(values: np.ndarray) -> np.ndarray:
     return ids.astype(np.uint8)
 
 
-def without_ignored(ids: np.ndarray, coding: LabelCoding) -> np.ndarray:
+def _without_ignored(ids: np.ndarray, coding: LabelCoding) -> np.ndarray:
     if not coding.ignored_ids:
         return ids
     return np.where(np.isin(ids, coding.ignored_ids), np.uint8(NO_LABEL), ids)
@@ -120,13 +125,15 @@ def _from_values(values: np.ndarray, coding: LabelCoding) -> np.ndarray:
         return np.array(_by_colour(colours, coding), np.uint8)[places.reshape(red.shape)]
     greys = np.ascontiguousarray(values if values.ndim == 2 else values[..., 0])
     used_greys = _used(greys)
+    are_ids = all(map(coding.is_id, used_greys))
+    if coding.colours.keys() == {_BLACK, _WHITE} and not are_ids and used_greys[-1] == 255:
+        # Label Studio saves its brush's opacity, which fades at the edges.
+        return _mapped(
+            greys, used_greys, [coding.colours[_WHITE if g > 127 else _BLACK] for g in used_greys]
+        )
     colours = [(grey, grey, grey) for grey in used_greys]
     # One plane of valid ids is ids, even if the palette shows some class in white.
-    may_be_colours = (
-        values.ndim == 3
-        or all(map(_is_grey, coding.colours))
-        or not all(map(coding.is_id, used_greys))
-    )
+    may_be_colours = values.ndim == 3 or all(map(_is_grey, coding.colours)) or not are_ids
     if may_be_colours and _are_classes(colours, coding):
         return _mapped(greys, used_greys, _by_colour(colours, coding))
     return greys

@@ -151,6 +151,15 @@ def test_masks_of_0_and_255_give_no_score_until_they_are_explained(cli, tmp_path
     assert np.array_equal(found, IDS == 2) and cli(*words).returncode == 3
 
 
+@pytest.mark.parametrize("suffix", [".png", ".npy"])
+def test_a_brush_with_soft_edges(tmp_path, suffix):
+    opacity = cv2.blur((IDS == 2) * np.uint8(255), (3, 1))
+    description = "classes: [background, person]\npalette: [black, white]"
+    assert np.array_equal(
+        labels(tmp_path, opacity, description=description, suffix=suffix), IDS == 2
+    )
+
+
 def test_a_black_and_white_palette(tmp_path):
     mask = Image.fromarray((IDS == 2).astype(np.uint8))
     mask.putpalette([0, 0, 0, 255, 255, 255])
