@@ -24,6 +24,7 @@ setup(
         (f"share/{NAME}", ["package.xml"]),
         shared("launch"),
         shared("config"),
+        shared("config/nav2"),
     ],
     install_requires=[
         "jinja2>=3.0",

@@ -13,6 +13,7 @@ from ..models.graph import OUTPUTS, replace_nodes, set_metadata, tensor_types
 from ..models.guard import stored_guard
 from ..models.half import store_large_tensors
 from ..models.ranges import store_ranges
+from ..models.stored_weights import round_kernels_to_fp16
 from ..sensors.geometry import ArrayPair
 from .guard import store_guard
 from .portability import check_portable
@@ -25,6 +26,7 @@ def finish_model(
     """A checked copy of `graph` that holds its card, its guard and, given frames, int8 scales."""
     graph = _simplified(graph)
     check_portable(graph)
+    round_kernels_to_fp16(graph)
     set_metadata(graph, CARD_KEY, card.to_json())
     store_guard(graph)
     calibrate(graph, frames)

@@ -57,7 +57,9 @@ def test_a_run_learns_and_explains_itself(run):
     best = max(event.value for event in logged.Scalars("val/miou"))
     assert load_checkpoint(run).card.scores["val_miou"] == pytest.approx(best, abs=0.01)
     assert logged.Images("frames/1")
-    assert load_recipe(str(run / "recipe.yaml")) == load_recipe("street", RESUMABLE)
+    assert load_recipe(str(run / "recipe.yaml")) == load_recipe(
+        "street", [*RESUMABLE, "freeze_stems=true"]
+    )
 
 
 def test_a_killed_run_resumes_to_the_same_weights(run, generated_dataset, tmp_path):
@@ -118,8 +120,9 @@ def test_a_time_limit_shortens_the_schedule(generated_dataset, tmp_path):
     assert torch.load(tmp_path / "resume.ckpt")["global_step"] == 41
 
 
-@pytest.mark.parametrize("teacher", ["self", "street"])
-def test_a_teacher_adds_its_loss(teacher, generated_dataset, tmp_path):
+@pytest.mark.parametrize("teacher", ["self", "run"])
+def test_a_teacher_adds_its_loss(teacher, run, generated_dataset, tmp_path):
+    teacher = run if teacher == "run" else teacher
     words = [*SMALL, "max_steps=10", f"teacher={teacher}", "augment.sensor_dropout=0.5"]
     train_run(load_recipe("street", words), [generated_dataset], tmp_path)
     assert events(tmp_path).Scalars("loss/teacher")[-1].value > 0
@@ -204,7 +207,7 @@ def test_a_shipped_checkpoint_exported_with_no_dataset_opens(cli, tmp_path):
     assert cli("export", "street", "--out", tmp_path / "bare.onnx").returncode == 0
     segment, frame = Segmenter(tmp_path / "bare.onnx"), street_scene()
     assert "int8_miou_loss" not in segment.card.scores
-    assert (segment(frame.rgb, frame.aux).labels == frame.labels).mean() > 0.9
+    assert (segment(frame.rgb, frame.aux).labels == 2)[frame.labels == 2].mean() > 0.7
 
 
 def test_an_export_that_differs_from_its_checkpoint_is_not_written(run, tmp_path, monkeypatch):

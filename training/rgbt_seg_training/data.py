@@ -132,7 +132,8 @@ class Crops(torch.utils.data.Dataset):
     def _crop(self, index: int, around: int | None, rng: Generator) -> Crop:
         rendering = int(rng.integers(1 + len(self.frames.entries[index].twins)))
         frame = self.frames.frame(index, rendering)
-        return augment.crop(frame, self._hints[index], self.size, around, self.recipe.augment, rng)
+        hints = self._hints[index] if index < len(self._hints) else np.zeros_like(self._hints[0])
+        return augment.crop(frame, hints, self.size, around, self.recipe.augment, rng)
 
     @cached_property
     def _hints(self) -> np.ndarray:

@@ -126,7 +126,7 @@ class TrainingFrames:
             return twin and f"{entry.dataset.root}: {entry.sample.name} is also {twin}"
 
         try:
-            leaks = list(filter(None, self._for_each(survey, "Reading")))
+            leaks = list(filter(None, self._for_each(survey, len(self.entries), "Reading")))
         except FaultyFrame:
             for dataset in datasets:
                 dataset.count_pixels([e.sample for e in self.entries if e.dataset is dataset])
@@ -134,18 +134,20 @@ class TrainingFrames:
         if leaks:
             raise many_problems("These training frames are in a test split too", leaks)
 
-    def feature_files(self, backbone: str, with_aux: bool) -> list[list[Path]]:
+    def feature_files(self, backbone: str, for_teacher: bool) -> list[list[Path]]:
+        """Hints need only RGB's, and none of the generated scenes, which come last."""
         cache = FeatureCache(backbone)
+        total = sum(for_teacher or entry.dataset.root != GENERATED for entry in self.entries)
 
         def files(index: int) -> list[Path]:
             entry = self.entries[index]
-            has_aux = with_aux and entry.dataset.has_aux
+            has_aux = for_teacher and entry.dataset.has_aux
             return feature_files(cache, entry.sample.read(), self.card, has_aux)
 
-        return self._for_each(files, "Features")
+        return self._for_each(files, total, "Features")
 
-    def _for_each(self, work: Callable[[int], T], doing: str) -> list[T]:
-        threads, total = min(8, len(os.sched_getaffinity(0))), len(self.entries)
+    def _for_each(self, work: Callable[[int], T], total: int, doing: str) -> list[T]:
+        threads = min(8, len(os.sched_getaffinity(0)))
         done = ahead(work, range(total), threads if torch.cuda.is_available() else 1)
         return list(tqdm(done, doing, total, unit="frame", mininterval=5))
 

@@ -46,9 +46,7 @@ class Criterion(nn.Module):
 
     def forward(self, logits: Tensor, labels: Tensor) -> Tensor:
         classes = logits.shape[1]
-        cover, set_cover = class_cover(labels, logits, classes + len(self.sets)).tensor_split(
-            [classes], 1
-        )
+        cover, set_cover = class_cover(labels, logits, len(self.sets)).tensor_split([classes], 1)
         with torch.autocast(logits.device.type, enabled=False):
             log_probabilities = logits.float().contiguous().log_softmax(1)
             probabilities = log_probabilities.exp()
@@ -67,9 +65,10 @@ class Criterion(nn.Module):
         return loss
 
 
-def class_cover(labels: Tensor, logits: Tensor, classes: int) -> Tensor:
+def class_cover(labels: Tensor, logits: Tensor, sets: int = 0) -> Tensor:
     """The share of each cell of `logits` that each code covers; ignored pixels cover nothing."""
     batch, _, rows, columns = logits.shape
+    classes = logits.shape[1] + sets
     height, width = labels.shape[-2:]
     row = torch.arange(height, device=labels.device) * rows // height
     column = torch.arange(width, device=labels.device) * columns // width

@@ -122,11 +122,11 @@ def _takes_generated_scenes(recipe: Recipe, classes: tuple[str, ...]) -> bool:
 def _crops(frames: TrainingFrames, recipe: Recipe, network: Network, run: Path) -> Crops:
     if network.takes_features:
         crops = FeatureCrops(frames, recipe)
-        crops.files = frames.feature_files(recipe.backbone, with_aux=True)
+        crops.files = frames.feature_files(recipe.backbone, for_teacher=True)
         return crops
     if not recipe.hint_teacher:
         return Crops(frames, recipe)
-    files = frames.feature_files(recipe.hint_teacher, with_aux=False)
+    files = frames.feature_files(recipe.hint_teacher, for_teacher=False)
     write_hints([each[0] for each in files], recipe.input_size, run / HINTS)
     return Crops(frames, recipe, run / HINTS)
 
