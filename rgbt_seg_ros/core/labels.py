@@ -2,17 +2,17 @@
 
 import colorsys
 
+from .class_names import means_background
+
 Palette = tuple[tuple[int, int, int], ...]
 
 NO_LABEL = 255
 """In ground truth, a pixel to ignore; in a mask, a pixel that no sensor saw."""
 
-_BACKGROUND_NAMES = {"unlabeled", "unlabelled", "background"}
-
 
 def has_background(classes: tuple[str, ...]) -> bool:
     """Whether class 0 stands for "none of the others"."""
-    return bool(classes) and classes[0].lower() in _BACKGROUND_NAMES
+    return bool(classes) and means_background(classes[0])
 
 
 def default_palette(classes: tuple[str, ...]) -> Palette:

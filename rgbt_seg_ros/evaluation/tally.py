@@ -72,7 +72,8 @@ class ModelScores:
     """Labelled frames that got no mask. Every labelled pixel of theirs counts as a miss."""
 
     def scores(self) -> Scores | None:
-        return self.matrix.scores() if self.matrix.counts.any() else None
+        """None unless the labels hold two classes or more."""
+        return self.matrix.scores() if self.matrix.counts.any(1).sum() > 1 else None
 
 
 class Tally:

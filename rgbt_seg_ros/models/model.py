@@ -12,6 +12,7 @@ from ..sensors.geometry import size_text
 from .card import CARD_KEY, ModelCard
 from .engine_file import MAX_MODEL_MB, is_engine_file, read_embedded_model
 from .graph import INPUTS, OUTPUTS, metadata, shape_of
+from .stored_weights import restore_weights
 
 _ONNX_START = b"\x08"
 """Protobuf's key of `ir_version`, a model's first field."""
@@ -75,7 +76,7 @@ def _read_onnx(path: Path) -> bytes:
 def _read_graph(path: Path) -> onnx.ModelProto:
     try:
         content = read_embedded_model(path) if is_engine_file(path) else _read_onnx(path)
-        return onnx.load_model_from_string(content)
+        return restore_weights(onnx.load_model_from_string(content))
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from error
     except DecodeError as error:

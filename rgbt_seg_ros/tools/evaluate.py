@@ -69,6 +69,8 @@ def evaluate(
         steps = score_samples(dataset, samples, tally, sensors, predictions)
         for _ in progress(steps, len(samples), "Scoring"):
             pass
+    if tally.models[0].matrix.counts.any():
+        tally.models[0].matrix.scores()  # Refuses labels of one class alone.
     if not (tally.models[0].scores() or tally.models[0].boxes.frames):
         raise UserError(f"The split '{split}' of {data} has no labelled pixel to score.")
     if report:

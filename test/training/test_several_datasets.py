@@ -24,7 +24,8 @@ from support.training import SMALL
 
 PERSON, ROAD, SIDEWALK = map(CLASSES.index, ("person", "road", "sidewalk"))
 DESCRIPTIONS = {
-    "coarse": "modality: rgb\nclasses: [background, ground]\nstands_for: {ground: [road, sidewalk]}",
+    "coarse": "modality: rgb\nclasses: [background, ground]\n"
+    "stands_for: {ground: [road, sidewalk]}",
     "boxed": "modality: thermal\nannotation: boxes\nclasses: [person]",
     "bare": "modality: thermal\nannotation: none",
 }
