@@ -5,7 +5,7 @@
 #       rgb_topic:=/camera/camera/color/image_raw \
 #       depth_topic:=/camera/camera/aligned_depth_to_color/image_raw
 #
-# `aligned` stays false, so that the unaligned depth topic is noticed if it is given by mistake.
+# The unaligned /camera/camera/depth/image_rect_raw works too, through CameraInfo and TF.
 /**:
   ros__parameters:
     model: indoor

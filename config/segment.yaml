@@ -2,15 +2,15 @@
 # docs/node.md describes every parameter. Times are in seconds.
 /**:
   ros__parameters:
-    model: street  # or indoor, or a model file
+    # model: street  # or indoor, which a depth topic selects, or a model file
     backend: auto  # or tensorrt, openvino, onnxruntime
     precision: auto
     threads: 0
 
-    rig: ""  # needed unless both images show the same view
+    rig: ""  # otherwise from CameraInfo and TF, or else from the images
     aligned: false
     # roi: [0, 120, 1920, 840]  # x, y, width, height
-    rgb_bit_depth: 16
+    rgb_bit_depth: 16  # a camera that fills 10, 12 or 14 is noticed
     rgb_transport: auto  # or raw, compressed
     aux_transport: auto
 
@@ -18,7 +18,7 @@
     slop: 0.05
     time_offset: 0.0  # added to thermal or depth stamps
     max_age: 0.2
-    skip_repeats: true  # false for a simulator
+    skip_repeats: true  # use_sim_time turns it off
 
     jpeg_quality: 80
     # autoware_classes: ["car_stop: obstacle"]

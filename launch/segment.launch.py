@@ -33,10 +33,7 @@ ARGUMENTS = {
     "respawn": ("false", "Restarts the node if it exits."),
     "rviz": ("false", "Opens RViz on the node's pictures."),
 }
-PARAMETERS = {
-    **{setting.name: (setting.type, setting.metadata["text"]) for setting in fields(Settings)},
-    "use_sim_time": (bool, "Stamps diagnostics with /clock. Masks always keep the camera's stamp."),
-}
+PARAMETERS = {field.name: (field.type, field.metadata["text"]) for field in fields(Settings)}
 DECLARED = ARGUMENTS | {name: ("", text) for name, (_, text) in PARAMETERS.items()}
 
 

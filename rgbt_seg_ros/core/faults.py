@@ -29,17 +29,23 @@ class Code(Enum):
     OTHER_CLOCK = auto()
     UNPAIRED = auto()
     UNREGISTERED = auto()
+    UNCONFIRMED = auto()
+    MISALIGNED = auto()
+    WRONG_STREAM = auto()
+    SPARSE = auto()
+    OUT_OF_RANGE = auto()
+    TWO_PUBLISHERS = auto()
     RECOVERING = auto()
     LOST_IN_TRANSPORT = auto()
     BADLY_EXPOSED = auto()
-    BIT_DEPTH = auto()
 
     # Of the pair.
     ONE_SENSOR = auto()
     INTERMITTENT = auto()
     BURSTS = auto()
     NO_MASKS = auto()
-    DIFFERENT_FRAMES = auto()
+    CALIBRATING = auto()
+    RIG_REPLACED = auto()
     CLOCK_OFFSET = auto()
 
     # Of the node.

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from numbers import Integral
 
 import cv2
@@ -10,11 +11,14 @@ import numpy as np
 from ..core.errors import UserError
 from ..core.modalities import MODALITIES, Modality
 from ..models.card import ModelCard
-from ..rigs.rig import Rig, check_registrable
-from ..rigs.warping import stretch, warp
-from ..sensors.geometry import Box, Letterbox, Size, check_size, size_of
+from ..rigs.rig import Rig, check_same_view
+from ..rigs.warping import warp, warp_depth
+from ..sensors.geometry import Box, Letterbox, Size, check_size, resize, size_of
 from ..sensors.normalise import NO_DATA, ThermalGain
 from ..sensors.thermal import crop_telemetry, thermal_plane
+
+_REPROJECTED_PIXELS = 320 * 240
+"""Depth is reprojected at half of any larger input's size, at which the network labels anyway."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,10 +39,10 @@ class Preprocessor:
         roi: Sequence[int] | None = None,
         aligned: bool = False,
     ) -> None:
-        if rig is not None and aligned:
-            raise UserError("The images are declared aligned and have a rig file too. Choose one.")
+        refuse_rig_with_aligned(rig, aligned)
         self.card, self.rig, self.aligned = card, rig, aligned
         self.roi = None if roi is None else _checked_roi(roi)
+        self._same_view = lru_cache(maxsize=8)(Rig.same_view)
 
     def __call__(
         self,
@@ -47,75 +51,80 @@ class Preprocessor:
         *,
         gain: ThermalGain | None = None,
         size: Size | None = None,
+        rig: Rig | None = None,
     ) -> NetworkInputs:
-        """`aux` is the card's second sensor, and `size` the RGB geometry when `rgb` is None."""
+        """`aux` is the card's second sensor, and `size` the RGB geometry when `rgb` is None.
+
+        `rig` replaces the preprocessor's own for this call.
+        """
         if rgb is not None:
             size = size_of(_checked_rgb(rgb))
         elif aux is None:
             raise UserError(f"There is no image: give RGB, {self.card.modality} or both.")
-        aux, size = self._checked(aux, size)
+        if aux is not None:
+            aux, rig = self.checked(aux, size, rig)
+            size = rig.rgb_size
+        assert size is not None
+        check_size(size)
         letterbox = Letterbox.fit(size, self.card.input_size, self.roi)
         width, height = self.card.input_size
         rgb = np.zeros((height, width, 3), np.uint8) if rgb is None else letterbox.to_input(rgb)
-        if aux is None:
+        if aux is None or rig is None:
             plane = np.zeros((height, width), np.uint8)
         else:
-            plane = self._greys(aux, size, letterbox.region, letterbox.box.size, gain)
+            plane = self._greys(aux, rig, letterbox.region, letterbox.box.size, gain)
             plane = letterbox.box.pad(plane, self.card.input_size)
         return NetworkInputs(np.ascontiguousarray(rgb), np.ascontiguousarray(plane), letterbox)
 
     def register(
-        self, aux: np.ndarray, size: Size, gain: ThermalGain | None = None
+        self, aux: np.ndarray, size: Size, gain: ThermalGain | None = None, rig: Rig | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """New planes of the RGB frame's size: the sensor's greys, and 255 where it saw, else 0."""
-        checked, size = self._checked(aux, size)
-        assert checked is not None
-        whole = Box(0, 0, *size)
-        greys = self._greys(checked, size, whole, size, gain)
+        aux, rig = self.checked(aux, size, rig)
+        whole = Box(0, 0, *rig.rgb_size)
+        greys = self._greys(aux, rig, whole, whole.size, gain)
         if self.card.normalisation == "camera":
             # Black is a measurement here, so the greys cannot say where the camera saw.
-            measured = np.isfinite(checked).astype(np.uint8) * 255
-            return greys.copy(), self._move(measured, size, whole, size, nearest=True)
+            measured = np.isfinite(aux).astype(np.uint8) * 255
+            return greys.copy(), warp(measured, rig, whole, whole.size, nearest=True)
         return greys, cv2.threshold(greys, NO_DATA, 255, cv2.THRESH_BINARY)[1]
 
-    def check_sizes(self, rgb_size: Size, aux_size: Size | None) -> None:
-        """Raises `UnusableFrame` if images of these sizes do not fit the rig or the region."""
-        Letterbox.fit(rgb_size, self.card.input_size, self.roi)
-        check_registrable(rgb_size, aux_size, self.card.modality, self.rig, self.aligned)
+    def check_rgb_size(self, size: Size) -> None:
+        """Raises `UnusableFrame` if the region of interest does not fit."""
+        Letterbox.fit(size, self.card.input_size, self.roi)
 
-    def _checked(self, aux: np.ndarray | None, size: Size | None) -> tuple[np.ndarray | None, Size]:
-        """The second sensor as one plane, and the RGB geometry, once they are known to fit."""
-        modality = self.card.modality
-        if aux is not None:
-            aux = _checked_aux(aux, modality)
-            # An image of the RGB frame's or the rig's own size has no rows to spare.
-            whole = self.rig.aux_size if self.rig else size
-            if not MODALITIES[modality].measures_distance and size_of(aux) != whole:
-                aux = crop_telemetry(aux)
-            size = size or (self.rig.rgb_size if self.rig else size_of(aux))
-        assert size is not None
-        size = (int(size[0]), int(size[1]))
+    def checked(
+        self, aux: np.ndarray, size: Size | None, rig: Rig | None = None
+    ) -> tuple[np.ndarray, Rig]:
+        """The second sensor as one plane, and the rig that puts it on an RGB frame of `size`."""
+        modality, rig = self.card.modality, rig or self.rig
+        aux = _checked_aux(aux, modality)
+        # An image of the RGB frame's or the rig's own size has no rows to spare.
+        whole = rig.aux_size if rig else size
+        if not MODALITIES[modality].measures_distance and size_of(aux) != whole:
+            aux = crop_telemetry(aux)
+        width, height = size or (rig.rgb_size if rig else size_of(aux))
+        size = int(width), int(height)
         check_size(size)
-        check_registrable(
-            size, None if aux is None else size_of(aux), modality, self.rig, self.aligned
-        )
-        return aux, size
+        if rig:
+            return aux, rig.fitted(size, size_of(aux), modality)
+        if not self.aligned:
+            check_same_view(size, size_of(aux), modality)
+        return aux, self._same_view(size, size_of(aux))
 
     def _greys(
-        self, aux: np.ndarray, frame_size: Size, region: Box, size: Size, gain: ThermalGain | None
+        self, aux: np.ndarray, rig: Rig, region: Box, size: Size, gain: ThermalGain | None
     ) -> np.ndarray:
-        if MODALITIES[self.card.modality].measures_distance:
-            # Mixing depths would invent surfaces at every edge and hole.
-            moved = self._move(aux, frame_size, region, size, nearest=True)
-            return self.card.normalise(moved)
-        return self._move(self.card.normalise(aux, gain), frame_size, region, size)
+        if not MODALITIES[self.card.modality].measures_distance:
+            return warp(self.card.normalise(aux, gain), rig, region, size)
+        halved = rig.cameras and size[0] * size[1] > _REPROJECTED_PIXELS and min(size) > 1
+        moved = warp_depth(aux, rig, region, (size[0] // 2, size[1] // 2) if halved else size)
+        return resize(self.card.normalise(moved), size, nearest=True)
 
-    def _move(
-        self, image: np.ndarray, frame_size: Size, region: Box, size: Size, nearest: bool = False
-    ) -> np.ndarray:
-        if self.rig:
-            return warp(image, self.rig, region, size, nearest)
-        return stretch(image, frame_size, region, size, nearest)
+
+def refuse_rig_with_aligned(rig: object, aligned: bool) -> None:
+    if rig and aligned:
+        raise UserError("The images are declared aligned and have a rig file too. Choose one.")
 
 
 def _checked_rgb(rgb: np.ndarray) -> np.ndarray:

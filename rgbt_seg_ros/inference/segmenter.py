@@ -70,14 +70,18 @@ class Segmenter:
         *,
         gain: ThermalGain | None = None,
         size: Size | None = None,
+        rig: Rig | None = None,
     ) -> Segmentation:
-        """As a call, with `aux` from whichever second sensor the model takes."""
+        """As a call, with `aux` from whichever second sensor the model takes.
+
+        `rig` replaces the Segmenter's own, so that several pairs of cameras can share a model.
+        """
         if (rgb is None) != (aux is None) and not self.card.single_sensor:
             raise UserError(
                 f"The model '{self.card.name}' was not trained to run on one sensor. "
                 f"Give it both RGB and {self.card.modality}."
             )
-        inputs = self.preprocessor(rgb, aux, gain=gain, size=size)
+        inputs = self.preprocessor(rgb, aux, gain=gain, size=size, rig=rig)
         with self._lock:
             if self._closed:
                 raise UserError("This Segmenter has been closed.")
@@ -91,7 +95,7 @@ class Segmenter:
             return Segmentation(labels, confidence, rgb.copy(), self.card)
 
         assert aux is not None
-        picture, seen = self.preprocessor.register(aux, inputs.letterbox.frame_size, gain)
+        picture, seen = self.preprocessor.register(aux, inputs.letterbox.frame_size, gain, rig)
         labels |= ~seen
         confidence &= seen
         return Segmentation(labels, confidence, picture, self.card)

@@ -1,10 +1,10 @@
 """Camera subscriptions that follow their publishers' transport and reliability."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from threading import Thread
-from typing import Any
+from typing import Any, Protocol
 
 from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.impl.implementation_singleton import rclpy_implementation
@@ -15,6 +15,7 @@ from sensor_msgs.msg import CompressedImage, Image
 
 from ..core.modalities import MODALITIES
 from ..core.units import MS, SECOND
+from ..rigs.camera_info import base_topic
 from ..stream.pairing import Sensor
 from ..stream.settings import Settings
 
@@ -58,6 +59,11 @@ def find_source(node: Node, topics: list[str]) -> ImageTopic | None:
     return None
 
 
+def pair_name(cameras: Iterable["Input"]) -> str:
+    """Tells a pair of cameras from the others on this machine, whatever their transports."""
+    return " ".join(base_topic(camera.source.topic) for camera in cameras)
+
+
 class Input:
     """One camera. `kind` is rgb, thermal or depth, and `topic` replaces the usual one."""
 
@@ -80,11 +86,13 @@ class Input:
             self.close()
             self._subscribe(found)
 
-    def take(self) -> Any:
-        """The next message, or None."""
+    def take(self) -> tuple[Any, int] | None:
+        """The next message, and its publisher's count of messages, or 0 if that is unknown."""
         taken = self.subscription.handle.take_message(self.source.message_type, False)
         self.has_publisher |= bool(taken)
-        return taken[0] if taken else None
+        if not taken:
+            return None
+        return taken[0], taken[1].get("publication_sequence_number") or 0
 
     def close(self) -> None:
         self._node.destroy_subscription(self.subscription)
@@ -95,14 +103,31 @@ class Input:
         # Declared by default, this parameter would pin the first publisher's reliability.
         if self._node.has_parameter(f"qos_overrides.{source.topic}.subscription.reliability"):
             policies.append(QoSPolicyKind.RELIABILITY)
-        self.subscription = self._node.create_subscription(
+        self.subscription = polled_subscription(
+            self._node,
             source.message_type,
             source.topic,
-            lambda _: None,
             QoSProfile(depth=_DEPTH, reliability=source.reliability),
-            callback_group=_NotForExecutors(),
             qos_overriding_options=QoSOverridingOptions(policies),
         )
+
+
+def polled_subscription(node: Node, kind: type, topic: str, qos: QoSProfile, **options: Any) -> Any:
+    """One whose messages wait until they are taken."""
+    group = _NotForExecutors()
+    return node.create_subscription(
+        kind, topic, lambda _: None, qos, callback_group=group, **options
+    )
+
+
+class SideInputs(Protocol):
+    """Topics that are read whenever images wake the receiver."""
+
+    def poll(self) -> None: ...
+
+    def refresh(self) -> None: ...
+
+    def close(self) -> None: ...
 
 
 class _NotForExecutors(ReentrantCallbackGroup):
@@ -118,9 +143,13 @@ class Receiver:
     """
 
     def __init__(
-        self, node: Node, inputs: Mapping[Sensor, Input], deliver: Callable[[Sensor, Any], None]
+        self,
+        node: Node,
+        inputs: Mapping[Sensor, Input],
+        side: SideInputs,
+        deliver: Callable[[Sensor, Any, int], None],
     ) -> None:
-        self.inputs = inputs
+        self.inputs, self._side = inputs, side
         self._deliver, self._context = deliver, node.context
         self._error: Exception | None = None
         self._stopping = False
@@ -140,6 +169,7 @@ class Receiver:
     def close(self) -> None:
         self._stopping = True
         self._thread.join()
+        self._side.close()
         for camera in self.inputs.values():
             camera.close()
 
@@ -158,10 +188,11 @@ class Receiver:
                 if now_ns - self._awake_ns > _PAUSE_NS:
                     self._resumed_ns = now_ns
                 self._awake_ns = now_ns
+                self._side.poll()
                 for sensor, camera in self.inputs.items():
-                    if (message := camera.take()) is not None:
+                    if taken := camera.take():
                         heard.add(sensor)
-                        self._deliver(sensor, message)
+                        self._deliver(sensor, *taken)
                 waited_ns = now_ns - refreshed_ns
                 if waited_ns > (
                     _FLOWING_REFRESH_NS if heard == self.inputs.keys() else _REFRESH_NS
@@ -169,6 +200,7 @@ class Receiver:
                     refreshed_ns, heard = refreshed_ns + waited_ns, set()
                     for camera in self.inputs.values():
                         camera.refresh()
+                    self._side.refresh()
         except Exception as error:
             self._error = error
         finally:

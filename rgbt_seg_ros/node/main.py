@@ -6,6 +6,8 @@ import os
 import signal
 import sys
 import traceback
+from pathlib import Path
+from tempfile import TemporaryFile
 from threading import Event
 from typing import Any
 
@@ -38,6 +40,31 @@ def require_ros() -> None:
         ) from error
 
 
+def start_ros(**options: Any) -> None:
+    """`rclpy.init`, with no signal handlers, and with one message if it fails."""
+    import rclpy
+    from rclpy.signals import SignalHandlerOptions
+
+    try:
+        rclpy.init(signal_handler_options=SignalHandlerOptions.NO, **options)
+    except RuntimeError as error:
+        _check_log_folder()
+        raise UserError(f"ROS refused the arguments: {error}") from error
+
+
+def _check_log_folder() -> None:
+    home = os.environ.get("ROS_HOME") or "~/.ros"
+    folder = Path(os.environ.get("ROS_LOG_DIR") or f"{home}/log").expanduser()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise UserError(
+            f"ROS cannot write its log in {folder} ({error.strerror}). "
+            "Point ROS_LOG_DIR at a writable folder."
+        ) from error
+
+
 def main() -> None:
     stopping = Event()
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -62,14 +89,10 @@ def main() -> None:
 def _run(stopping: Event) -> int:
     import rclpy
     from rclpy.executors import SingleThreadedExecutor
-    from rclpy.signals import SignalHandlerOptions
 
     from .segmentation_node import SegmentationNode
 
-    try:
-        rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
-    except RuntimeError as error:
-        raise UserError(f"ROS refused the arguments: {error}") from error
+    start_ros()
     node = SegmentationNode(stopping)
     logger = logging.getLogger("rgbt_seg_ros")
     logger.handlers, logger.propagate = [_ToRosLog(node.get_logger())], False

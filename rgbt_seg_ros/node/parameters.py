@@ -12,6 +12,7 @@ from rclpy.node import Node
 from rclpy.parameter import Parameter
 
 from ..core.errors import UserError, unknown_name
+from ..core.modalities import MODALITIES
 from ..stream.parameter_files import matching_parameters, with_files_beside
 from ..stream.settings import NAMES, Settings, unknown_parameters
 
@@ -34,12 +35,15 @@ def declare_settings(node: Node) -> list[str]:
     """
     # rclpy has no public way to list these without declaring them, and `[]` crashes that.
     given = node._parameter_overrides
-    settings = Settings(**_with_files_beside_configs(node, plain_values(given.values())))
+    values = _with_files_beside_configs(node, plain_values(given.values()))
+    values.setdefault("model", _default_model(node))
+    settings = Settings(**values)
     for name, parameter in given.items():
         if name.startswith("qos_overrides."):
             _check_qos_override(name, parameter.value)
             node.declare_parameter(name, parameter.value, ParameterDescriptor(read_only=True))
-    for setting in fields(settings):
+    # rclpy has declared use_sim_time already.
+    for setting in (each for each in fields(settings) if not node.has_parameter(each.name)):
         value, array_type = getattr(settings, setting.name), _ARRAY_TYPES.get(setting.type)
         # rclpy cannot infer the type of an empty list.
         node.declare_parameter(
@@ -61,6 +65,17 @@ def plain_values(parameters: Iterable[Parameter]) -> dict[str, Any]:
         for p in parameters
         if p.name in NAMES and p.value is not None
     }
+
+
+def _default_model(node: Node) -> str:
+    """That of the second camera whose topic was given."""
+    remapped = (
+        sensor.default_model
+        for kind, sensor in MODALITIES.items()
+        if node.resolve_topic_name(topic := f"{kind}/image")
+        != node.resolve_topic_name(topic, only_expand=True)
+    )
+    return next(remapped, Settings.model)
 
 
 def _with_files_beside_configs(node: Node, values: dict[str, Any]) -> dict[str, Any]:

@@ -14,7 +14,6 @@ from pathlib import Path
 import rclpy
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
-from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import Image
 
 from ..core.errors import UserError
@@ -23,6 +22,7 @@ from ..core.units import MS, SECOND
 from ..sensors.geometry import ArrayPair
 from ..sensors.messages import stamp_ns_of
 from .environment import NODE_COMMAND, child_environment, stay_on_this_machine, transport_variables
+from .main import start_ros
 from .messages import header, image_message
 
 _WARM_UP_MASKS, _LAST_MASK_NS = 10, 2 * SECOND
@@ -141,7 +141,7 @@ def _ros(namespace: str) -> Iterator[tuple[Node, SingleThreadedExecutor]]:
     stay_on_this_machine()
     os.environ.update(transport_variables())
     context = rclpy.Context()
-    rclpy.init(args=[], context=context, signal_handler_options=SignalHandlerOptions.NO)
+    start_ros(args=[], context=context)
     ros = rclpy.create_node("camera", namespace=namespace, context=context)
     executor = SingleThreadedExecutor(context=context)
     executor.add_node(ros)

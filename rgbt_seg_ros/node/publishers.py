@@ -113,8 +113,9 @@ class Publishers:
 
 
 def _registration(segmenter: Segmenter, result: Result, stamped: Header) -> Image | None:
-    if not (result.fused and result.aux):
+    views = result.views
+    if not (result.fused and views.aux):
         return None
-    rgb = result.segmentation.picture
-    registered = segmenter.register(result.aux.pixels, size_of(rgb), result.aux.gain)
+    rgb, aux = result.segmentation.picture, views.aux
+    registered, _ = segmenter.preprocessor.register(aux.pixels, views.size, aux.gain, views.rig)
     return image_message(blend(rgb, registered), stamped)

@@ -8,14 +8,17 @@ from functools import partial
 import numpy as np
 from rclpy.node import Node
 
+from ..core.errors import UserError
 from ..core.faults import Code, Fault, Level
 from ..core.units import MS, SECOND
 from ..inference.segmenter import Segmenter
+from ..stream.pairing import Sensor
 from ..stream.pipeline import Pipeline
 from ..stream.settings import Settings
 from ..stream.snapshot import Snapshot
 from .filters import FilterMatcher
-from .inputs import Input, Receiver
+from .geometry_inputs import GeometryInputs
+from .inputs import Input, Receiver, pair_name
 from .publishers import Publishers
 from .transport import transport_fault
 from .watchdog import Watchdog
@@ -32,12 +35,20 @@ class Session:
         self, node: Node, settings: Settings, segmenter: Segmenter, publishers: Publishers
     ) -> None:
         matcher = None if settings.sync == "nearest" else FilterMatcher(settings)
-        self._pipeline = Pipeline(settings, segmenter, matcher)
+        self.inputs: dict[Sensor, Input] = {
+            "rgb": Input(node, "rgb", settings),
+            "aux": Input(node, segmenter.card.modality, settings),
+        }
+        try:
+            self._pipeline = Pipeline(settings, segmenter, matcher, pair_name(self.inputs.values()))
+        except UserError:
+            for camera in self.inputs.values():
+                camera.close()
+            raise
         self._worker = Worker(self._pipeline, partial(publishers.publish, segmenter))
-        kinds = self._pipeline.kinds.items()
-        self.inputs = {sensor: Input(node, kind, settings) for sensor, kind in kinds}
+        geometry = GeometryInputs(node, self.inputs, self._pipeline.sources)
         self._watchdog = Watchdog(settings.inference_timeout + _LAST_RESORT_S)
-        self._receiver = Receiver(node, self.inputs, self._worker.add)
+        self._receiver = Receiver(node, self.inputs, geometry, self._worker.add)
         self._counts: Counter[str] = Counter()
         self._started_ns = self._counted_ns = time.monotonic_ns()
 
@@ -81,6 +92,8 @@ class Session:
             "pairs": seen.totals["fused"],
             "single_sensor": seen.totals["single_sensor"],
             **{f"{sensor.kind}_state": sensor.state.value for sensor in seen.sensors.values()},
+            "rig": seen.rig.value if seen.rig else "",
+            "time_correction_ms": f"{seen.correction_ns / MS:.0f}",
             "skipped": seen.skipped,
             "unpaired": seen.unpaired,
             "dropped": seen.totals["dropped"],

@@ -33,9 +33,9 @@ class Worker:
         self._thread = Thread(target=self._run, name="inference", daemon=True)
         self._thread.start()
 
-    def add(self, sensor: Sensor, message: Any) -> None:
+    def add(self, sensor: Sensor, message: Any, sequence: int) -> None:
         with self._lock:
-            self._offer(self._pipeline.add(sensor, message, time.monotonic_ns()))
+            self._offer(self._pipeline.add(sensor, message, time.monotonic_ns(), sequence))
             due_ns = None if self._next else self._pipeline.deadline_ns()
             if self._next or (due_ns and (self._wake_ns is None or due_ns < self._wake_ns)):
                 self._lock.notify()

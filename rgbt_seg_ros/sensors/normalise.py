@@ -21,6 +21,9 @@ INDOOR_RANGE_M: DepthRange = (0.3, 12.0)
 _GAIN_SAMPLES = 12_000
 _SPREAD_PER_NOISE, _CONTRAST_PER_NOISE = 32, 6
 _CONTRAST_CELLS = 6
+_SIGNAL_PER_NOISE = 12
+_EDGE_ROWS = 3
+"""They may hold telemetry."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,18 @@ def measure_gain(thermal: np.ndarray) -> ThermalGain:
     noise = max(noise, 0.5 if thermal.dtype.kind in "ui" else 1e-5 * max(abs(median), 1e-3))
     spread = max(high - low, _SPREAD_PER_NOISE * noise)
     contrast = max(_contrast(grid), _CONTRAST_PER_NOISE * noise)
-    return ThermalGain(median, spread, highest - lowest < 12 * noise, contrast)
+    least = _SIGNAL_PER_NOISE * noise
+    blank = highest - lowest < least and not _has_a_spot(thermal, median, least)
+    return ThermalGain(median, spread, blank, contrast)
+
+
+def _has_a_spot(thermal: np.ndarray, median: float, least: float) -> bool:
+    """A distant person is too small for the percentiles, but larger than a dead pixel."""
+    inner = thermal[_EDGE_ROWS:-_EDGE_ROWS].astype(np.float32) - median
+    if not inner.size:
+        return False
+    smooth = cv2.medianBlur(np.nan_to_num(inner, copy=False, posinf=0, neginf=0), 3)
+    return bool(np.abs(smooth[1:-1, 1:-1]).max(initial=0) >= least)
 
 
 def _contrast(grid: np.ndarray) -> float:

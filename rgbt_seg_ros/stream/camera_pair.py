@@ -1,7 +1,7 @@
 """From two streams of messages to the pictures that deserve trust. Needs no model."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from threading import Lock
 from typing import Any
@@ -10,20 +10,29 @@ from ..core.errors import UnusableFrame
 from ..core.faults import Fault, worst_first
 from ..core.modalities import Modality, display_name
 from ..core.units import SECOND
+from ..rigs.delay import LONGEST_DELAY_NS
+from ..rigs.lens import Camera
+from ..rigs.rig import Rig
+from ..rigs.transforms import StaticTransforms
 from ..sensors.geometry import Size, size_of
+from ..sensors.normalise import INDOOR_RANGE_M, DepthRange
+from .comparison import Comparison
 from .decoder import Decoder, Picture
+from .delay_meter import DelayMeter
+from .freezing import FreezeWatch
 from .health import Health
 from .pairing import OTHER, Pair, Sensor, StampedMessage
 from .recent import RecentOutcomes
+from .registrar import Registrar
+from .rig_finder import RigFinder
+from .rig_sources import Layout, RigSources
 from .selector import Matcher, Selector
-from .sensor_state import Ignored, SensorState
+from .senders import Senders
+from .sensor_state import Ignored, PictureFault, SensorState
 from .settings import Settings
 from .snapshot import SensorSnapshot, Snapshot
 
 log = logging.getLogger(__name__)
-
-SizeCheck = Callable[[Size, Size | None], None]
-"""Raises `UnusableFrame` unless RGB and second images of these sizes can be registered."""
 
 _LOG_EVERY_NS = 5 * SECOND
 
@@ -38,6 +47,22 @@ class Views:
     size: Size
     frame_id: str
     faults: tuple[Fault, ...]
+    rig: Rig | None
+    """Puts `aux` on the RGB frame. None if there is no `aux`."""
+    camera: Camera | None
+    """The RGB camera's lens, for images of `size`, if CameraInfo or the rig file gives it."""
+    transforms: StaticTransforms
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What the model asks of the cameras."""
+
+    modality: Modality
+    both: bool = False
+    depth_range_m: DepthRange = INDOOR_RANGE_M
+    check_rgb_size: Callable[[Size], None] = lambda _: None
+    """Raises `UnusableFrame`."""
 
 
 class CameraPair:
@@ -45,30 +70,44 @@ class CameraPair:
 
     One lock covers all state, and is never held while decoding. Frames go from the selector to the
     decoders, and only verdicts on their pictures come back, as transitions of a sensor's state.
+    CameraInfo and transforms go to `sources`. `finder` and `name` are `Registrar`'s and
+    `RigSources`'.
     """
 
     def __init__(
         self,
         settings: Settings,
-        modality: Modality,
-        check_sizes: SizeCheck,
-        needs_both: bool = False,
+        needs: Needs,
         matcher: Matcher | None = None,
+        finder: RigFinder | None = None,
+        name: str | None = None,
     ) -> None:
-        self.settings = settings
-        self.kinds: dict[Sensor, str] = {"rgb": "rgb", "aux": modality}
-        self._check_sizes, self._needs_both, self._lock = check_sizes, needs_both, Lock()
+        self.settings, self._needs, self._lock = settings, needs, Lock()
+        self.kinds: dict[Sensor, str] = {"rgb": "rgb", "aux": needs.modality}
+        self.sources = RigSources(settings, needs.modality, name)
+        self.registrar, self._delays = Registrar(self.sources, finder), DelayMeter()
         self._selector, self._recent = Selector(settings, matcher), RecentOutcomes()
-        self._health = Health(self._selector, self._recent, settings, self.kinds, needs_both)
-        self._decoders = {s: Decoder(k, settings.rgb_bit_depth) for s, k in self.kinds.items()}
+        self._senders = {sensor: Senders() for sensor in OTHER}
+        watched = self._selector, self.registrar, self._senders, self._recent
+        self._health = Health(*watched, settings, self.kinds, needs.both)
+        self._decoders = {
+            sensor: Decoder(kind, settings.rgb_bit_depth, needs.depth_range_m)
+            for sensor, kind in self.kinds.items()
+        }
+        self._freezing = FreezeWatch(settings.use_sim_time) if settings.skip_repeats else None
+        self.last_compared: Comparison | None = None
+        self._aux_geometry: tuple[Size, str] | None = None
         self._last: dict[Sensor, tuple[StampedMessage, Picture | None]] = {}
         self._rgb_geometry: tuple[Size, str] | None = None
         self._exposure: str | None = None
         self._logged_ns: dict[Sensor, int] = {}
         self._now_ns = 0
 
-    def add(self, sensor: Sensor, message: Any, arrival_ns: int) -> list[Pair]:
-        """Take one Image or CompressedImage, and give the pairs that are now ready."""
+    def add(self, sensor: Sensor, message: Any, arrival_ns: int, sequence: int = 0) -> list[Pair]:
+        """Take one Image or CompressedImage, and give the pairs that are now ready.
+
+        `sequence` is its publisher's count of messages, if that is known.
+        """
         try:
             self._decoders[sensor].check_whole(message)
         except UnusableFrame as error:
@@ -76,6 +115,8 @@ class CameraPair:
             return []
         with self._lock:
             self._now_ns = arrival_ns
+            if not self._senders[sensor].admit(message, arrival_ns, sequence):
+                return []
             return self._selector.add(sensor, message, arrival_ns)
 
     def reject(self, sensor: Sensor, error: UnusableFrame, arrival_ns: int) -> None:
@@ -87,7 +128,8 @@ class CameraPair:
 
     def ignored(self, sensor: Sensor) -> Ignored | None:
         """Why the last message was no new frame."""
-        return self._selector.monitors[sensor].ignored
+        refused = self._senders[sensor].refused_last
+        return "publisher" if refused else self._selector.monitors[sensor].ignored
 
     def deadline_ns(self) -> int | None:
         """When `poll` may give something although no message has come."""
@@ -118,25 +160,29 @@ class CameraPair:
             self._examine("rgb", pair.probe or self._selector.pairer.tracks["rgb"].newest)
         seen = {s: self._examine(s, frame) for s, frame in frames.items() if frame}
         self._examine(absent, pair.probe)
+        self._register(pair, seen)
         with self._lock:
             pictures = self._trusted(seen)
-            if len(pictures) < (2 if self._needs_both else 1) or not self._rgb_geometry:
+            if len(pictures) < (2 if self._needs.both else 1) or not self._rgb_geometry:
                 return None
             self._recent.add("fused" if len(pictures) == 2 else "single_sensor", self._now_ns)
             faults = tuple(self._faults(self._now_ns))
-        return Views(pair, pictures.get("rgb"), pictures.get("aux"), *self._rgb_geometry, faults)
+        (size, frame_id), current = self._rgb_geometry, self.registrar.current
+        rig = current.rig if current and "aux" in pictures else None
+        known = rig, self.sources.rgb_camera(size), self.sources.transforms
+        return Views(pair, pictures.get("rgb"), pictures.get("aux"), size, frame_id, faults, *known)
 
-    def examine(self, sensor: Sensor, messages: Iterable[Any], now_ns: int) -> None:
-        """Judge these pictures, for a caller that makes no masks."""
-        for message in messages:
-            self._examine(sensor, StampedMessage(now_ns, now_ns, 0, message))
+    def examine(self, sensor: Sensor, message: Any, now_ns: int) -> None:
+        """Judge a picture that is in no pair, for a caller that makes no masks."""
+        self._examine(sensor, StampedMessage(now_ns, now_ns, 0, message))
+        self._register(Pair(None, None), {})
 
     def snapshot(self, now_ns: int) -> Snapshot:
         with self._lock:
             sensors = {
                 sensor: SensorSnapshot(
                     self.kinds[sensor],
-                    monitor.state,
+                    monitor.reported_state,
                     monitor.messages,
                     monitor.frames,
                     monitor.skipped,
@@ -146,16 +192,40 @@ class CameraPair:
                 )
                 for sensor, monitor in self._selector.monitors.items()
             }
+            current = None if self.registrar.misfit else self.registrar.current
             return Snapshot(
                 sensors,
                 self._faults(now_ns),
                 self._recent.totals.copy(),
                 self._selector.pairer.unpaired,
                 self._selector.liveness.offset_ns(),
+                current.source if current else None,
+                self._selector.correction_ns,
             )
 
     def _faults(self, now_ns: int) -> list[Fault]:
         return worst_first(self._health.faults(now_ns, self._exposure, bool(self._rgb_geometry)))
+
+    def _register(self, pair: Pair, seen: dict[Sensor, Picture | None]) -> None:
+        """Chooses the rig, and checks that both pictures show the same moment of the same view."""
+        if not (self._rgb_geometry and self._aux_geometry):
+            return
+        (rgb_size, rgb_frame), (aux_size, aux_frame) = self._rgb_geometry, self._aux_geometry
+        registrar, delay_ns = self.registrar, 0
+        registrar.fit(Layout((rgb_size, aux_size), (rgb_frame, aux_frame)))
+        if (rgb := seen.get("rgb")) and (aux := seen.get("aux")) and pair.rgb and pair.aux:
+            both = self.last_compared = Comparison(
+                rgb, aux, self._needs.modality, self._needs.depth_range_m
+            )
+            registrar.check(both, pair.rgb.time_ns)
+            if registrar.current:
+                times_ns = pair.rgb.time_ns, pair.aux.time_ns
+                delay_ns = self._delays.add(both, registrar.current.rig, *times_ns)
+        with self._lock:
+            self._selector.monitors["aux"].compared(registrar.misfit)
+            if delay_ns and abs(self._selector.correction_ns + delay_ns) <= LONGEST_DELAY_NS:
+                self._selector.correct_stamps(delay_ns)
+                registrar.forget_frames()
 
     def _trusted(self, seen: dict[Sensor, Picture | None]) -> dict[Sensor, Picture]:
         """Nothing at all if one message is broken and its sensor is well: the next will do."""
@@ -166,6 +236,9 @@ class CameraPair:
         ):
             return {}
         showing = {sensor: picture for sensor, picture in seen.items() if picture}
+        aux = self._selector.monitors["aux"]
+        if aux.misfit and ("rgb" in showing or not aux.can_serve_alone):
+            showing.pop("aux", None)
         return {
             s: picture for s, picture in showing.items() if not states[s].is_distrusted
         } or showing
@@ -184,24 +257,28 @@ class CameraPair:
 
     def _judged(
         self, sensor: Sensor, frame: StampedMessage
-    ) -> tuple[Picture | None, tuple[SensorState, str] | None]:
+    ) -> tuple[Picture | None, PictureFault | None]:
         try:
             picture = self._decoders[sensor].picture(frame.message, frame.stamp_ns)
         except UnusableFrame as error:
             self._log_skip(sensor, error, frame.arrival_ns)
             return None, (SensorState.UNDECODABLE, str(error))
-        size = size_of(picture.pixels)
-        try:
-            if sensor == "rgb":
-                self._rgb_geometry = size, frame.message.header.frame_id
-                self._exposure = picture.exposure
-                self._check_sizes(size, None)
-            elif self._rgb_geometry:
-                self._check_sizes(self._rgb_geometry[0], size)
-        except UnusableFrame as error:
-            return picture, (SensorState.UNREGISTERED, str(error))
-        why = f"is blank and {picture.exposure}" if picture.exposure else "is blank"
-        return picture, (SensorState.BLANK, why) if picture.blank else None
+        geometry = size_of(picture.pixels), frame.message.header.frame_id
+        if sensor == "aux":
+            self._aux_geometry = geometry
+        else:
+            self._rgb_geometry, self._exposure = geometry, picture.exposure
+            try:
+                self._needs.check_rgb_size(geometry[0])
+            except UnusableFrame as error:
+                return picture, (SensorState.UNREGISTERED, str(error))
+        watch = None if picture.fault else self._freezing
+        if watch and watch.is_frozen(sensor, picture.pixels, frame.stamp_ns):
+            return picture, (
+                SensorState.FROZEN,
+                "is frozen: at most the rim of its picture changes",
+            )
+        return picture, picture.fault
 
     def _log_skip(self, sensor: Sensor, error: UnusableFrame, now_ns: int) -> None:
         if now_ns - self._logged_ns.get(sensor, now_ns - _LOG_EVERY_NS) >= _LOG_EVERY_NS:

@@ -5,19 +5,26 @@ from dataclasses import dataclass
 
 from ..core.faults import Code, Fault, Level
 from ..core.modalities import display_name
-from ..core.units import SECOND
+from ..core.units import MS, SECOND
 from .pairing import OTHER, Sensor
 from .recent import WINDOW_NS, RecentOutcomes
+from .registrar import Registrar
+from .rig_sources import RigSource
 from .selector import Selector
+from .senders import Senders
 from .sensor_state import SensorState
 from .settings import Settings
 
-_BURST_GAP_NS = SECOND
+_BURST_GAP_NS, _NOTABLE_CORRECTION_NS = SECOND, 20 * MS
 _NOTABLE_SINGLE_SHARE, _NOTABLE_DROPPED_SHARE, _FEWEST_NOTABLE = 0.05, 0.15, 3
-_PICTURE_CODES = {
-    SensorState.BLANK: Code.BLANK,
-    SensorState.UNDECODABLE: Code.UNDECODABLE,
-    SensorState.UNREGISTERED: Code.UNREGISTERED,
+_SERVING_ALONE = (Code.LATE, Code.UNSTAMPED, Code.UNCONFIRMED)
+"""Such a stream serves when there is no other."""
+_RIG_NAMES = {
+    RigSource.FILE: "the rig file",
+    RigSource.ALIGNED: "`aligned`",
+    RigSource.CAMERA_INFO: "the rig from CameraInfo and TF",
+    RigSource.SAVED: "the rig saved by an earlier run",
+    RigSource.IMAGES: "the rig found from the images",
 }
 
 
@@ -26,6 +33,8 @@ class Health:
     """Reads the selector and changes nothing."""
 
     selector: Selector
+    registrar: Registrar
+    senders: Mapping[Sensor, Senders]
     recent: RecentOutcomes
     settings: Settings
     kinds: Mapping[Sensor, str]
@@ -44,7 +53,8 @@ class Health:
         if lost:
             yield self._consequence(lost, just_masked, exposure, has_geometry)
         yield from self._recent_faults(now_ns, fusing=not lost)
-        yield from self._different_frames()
+        yield from self._registration_faults(lost)
+        yield from self._two_publishers(now_ns)
 
     def _sensor_fault(self, sensor: Sensor, now_ns: int) -> Fault | None:
         if not (cause := self._cause(sensor, now_ns)):
@@ -66,9 +76,9 @@ class Health:
         if monitor.picture_fault and monitor.state is not SensorState.LIVE:
             return self._picture_cause(*monitor.picture_fault)
         if not monitor.state.is_out_of_step:
-            return None
+            return self._misfit_cause(*monitor.misfit) if monitor.misfit else None
         offset_s = (self.selector.liveness.offset_ns() or 0) / SECOND
-        fix = f"set time_offset to {self.settings.time_offset + offset_s:.3f}"
+        fix = f"set time_offset to {self._time_offset_s() + offset_s:.3f}"
         return {
             SensorState.RECOVERING: (Code.RECOVERING, "is recovering"),
             SensorState.LATE: (
@@ -98,14 +108,20 @@ class Health:
             return self._picture_cause(SensorState.UNDECODABLE, monitor.decode_error)
         if monitor.picture_fault:
             return self._picture_cause(*monitor.picture_fault)
-        words = "is frozen: its frames are identical (for a simulator, set skip_repeats to false)"
+        words = "is frozen: its frames are identical (for a simulator, set use_sim_time)"
         return Code.FROZEN, words
 
     @staticmethod
     def _picture_cause(state: SensorState, why: str) -> tuple[Code, str]:
         if state is SensorState.UNDECODABLE:
             why = f"cannot be decoded: {why.rstrip('.')}"
-        return _PICTURE_CODES[state], why
+        return Code.UNREGISTERED if state is SensorState.UNCALIBRATED else Code[state.name], why
+
+    def _misfit_cause(self, state: SensorState, why: str) -> tuple[Code, str]:
+        current = self.registrar.current
+        if state is SensorState.MISALIGNED and current and current.source in _RIG_NAMES:
+            why += f", under {_RIG_NAMES[current.source]}"
+        return self._picture_cause(state, why)
 
     def _consequence(
         self,
@@ -116,8 +132,7 @@ class Health:
     ) -> Fault:
         left = [sensor for sensor in OTHER if sensor not in lost]
         if not left and just_masked:
-            # A late or unstamped stream serves when there is no other.
-            serving = (s for s in OTHER if lost[s].kind in (Code.LATE, Code.UNSTAMPED))
+            serving = (s for s in OTHER if lost[s].kind in _SERVING_ALONE)
             left = list(serving)[:1]
         if not left and just_masked:
             return Fault(Code.BURSTS, Level.ERROR, "Both sensors are failing, and masks are rare.")
@@ -151,14 +166,30 @@ class Health:
             )
             yield Fault(Code.OVERLOADED, Level.WARN, text)
 
-    def _different_frames(self) -> Iterator[Fault]:
-        """The cameras name different frames, and nothing says how they relate."""
-        newest = (track.newest for track in self.selector.pairer.tracks.values())
-        names = [frame.message.header.frame_id for frame in newest if frame]
-        if len(set(names)) == 2 and not (self.settings.rig or self.settings.aligned):
+    def _registration_faults(self, lost: Mapping[Sensor, Fault]) -> Iterator[Fault]:
+        kind, misfits = self.kinds["aux"], (Code.UNREGISTERED, Code.UNCONFIRMED, Code.MISALIGNED)
+        if self.registrar.is_calibrating and list(lost) == ["aux"] and lost["aux"].kind in misfits:
+            text = "Calibrating from the images, which takes some seconds of changing, lit scenes."
+            yield Fault(Code.CALIBRATING, Level.WARN, text)
+        if overruled := self.registrar.overruled:
+            text = f"The images contradict {_RIG_NAMES[overruled]}, so a rig that fits is in use."
+            yield Fault(Code.RIG_REPLACED, Level.WARN, text)
+        if abs(correction_ns := self.selector.correction_ns) > _NOTABLE_CORRECTION_NS:
             text = (
-                f"The images have different frame_ids ('{names[0]}' and '{names[1]}') and there is "
-                "no rig file. Make one with `rgbt-seg calibrate`, or set aligned if they show the "
-                "same view."
+                f"Motion shows that the {kind} stamps are {abs(correction_ns) / MS:.0f} ms too "
+                f"{'early' if correction_ns > 0 else 'late'}, and they are being corrected. Fix "
+                f"the driver, or set time_offset to {self._time_offset_s():.3f}."
             )
-            yield Fault(Code.DIFFERENT_FRAMES, Level.WARN, text)
+            yield Fault(Code.CLOCK_OFFSET, Level.WARN, text)
+
+    def _two_publishers(self, now_ns: int) -> Iterator[Fault]:
+        for sensor, kind in self.kinds.items():
+            if self.senders[sensor].are_several(now_ns):
+                text = (
+                    f"The {display_name(kind)} topic has two publishers, and only the first is "
+                    "used. Stop the other, or give it a topic of its own."
+                )
+                yield Fault(Code.TWO_PUBLISHERS, Level.WARN, text, kind)
+
+    def _time_offset_s(self) -> float:
+        return self.settings.time_offset + self.selector.correction_ns / SECOND

@@ -1,7 +1,7 @@
 """Stamps in, pairs out: each frame of the slower stream with the nearest frame of the other."""
 
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median_low
 from typing import Any, Literal
 
@@ -83,6 +83,12 @@ class Track:
         self.frames.append(frame)
         while len(self.frames) > min(3 + keep_ns // max(self.period_ns, 1), _MOST_FRAMES_KEPT):
             self.frames.popleft()
+
+    def shift(self, by_ns: int) -> None:
+        """Restamps what it holds, so that a corrected clock is not taken for one that jumped."""
+        self.frames = deque(replace(f, stamp_ns=f.stamp_ns + by_ns) for f in self.frames)
+        self.newest = self.frames[-1] if self.frames else None
+        self.used_ns = None if self.used_ns is None else self.used_ns + by_ns
 
     def nearest(self, stamp_ns: int) -> StampedMessage | None:
         return min(self.frames, key=lambda frame: abs(frame.stamp_ns - stamp_ns), default=None)

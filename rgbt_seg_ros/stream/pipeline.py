@@ -1,13 +1,21 @@
 """From a pair of streams to masks, each with its status."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
 
 from ..core.faults import Code, Fault, Level, joined_codes
+from ..core.modalities import MODALITIES
 from ..inference.segmentation import Segmentation
 from ..inference.segmenter import Segmenter
-from .camera_pair import CameraPair, Views
+from ..rigs.warping import registered
+from ..sensors.geometry import Size
+from .camera_pair import CameraPair, Needs, Views
 from .decoder import Picture
 from .pairing import Pair
+from .rig_finder import RigFinder
+from .rig_sources import given_rig
 from .selector import Matcher
 from .settings import Settings
 
@@ -25,8 +33,27 @@ class Result:
     arrival_ns: int
     """When the pair's first frame arrived."""
     level: Level
-    aux: Picture | None
-    faults: tuple[Fault, ...]
+    views: Views
+    """What the mask was made from, with the rig, the RGB camera's lens and the robot's frames."""
+
+    @property
+    def faults(self) -> tuple[Fault, ...]:
+        return self.views.faults
+
+    @cached_property
+    def aux(self) -> Picture | None:
+        """The second sensor's picture, registered at the RGB frame's size."""
+        aux, pixels = self.views.aux, self.registered(self.views.size)
+        return replace(aux, pixels=pixels) if aux and pixels is not None else None
+
+    def registered(self, size: Size) -> np.ndarray | None:
+        """The second sensor on the whole RGB frame at `size`, in its own units.
+
+        Depth is uint16 millimetres or float metres along the RGB camera's axis.
+        """
+        aux, rig = self.views.aux, self.views.rig
+        is_depth = MODALITIES[self.segmentation.card.modality].measures_distance
+        return registered(aux.pixels, rig, size, is_depth) if aux and rig else None
 
     @property
     def fused(self) -> bool:
@@ -43,25 +70,34 @@ class Result:
 
 
 def open_segmenter(settings: Settings) -> Segmenter:
+    """It holds no rig: each pair brings its own with every frame, or registers beforehand."""
+    given_rig(settings)  # A faulty file is named before an engine takes minutes to build.
     return Segmenter(
         settings.model,
         settings.backend,
         precision=settings.precision,
         threads=settings.threads or None,
-        rig=settings.rig or None,
         roi=settings.roi or None,
-        aligned=settings.aligned,
+        aligned=True,
     )
 
 
 class Pipeline(CameraPair):
-    """A pair of cameras with a model."""
+    """A pair of cameras with a model, which other pairs may share.
+
+    A live pair has a `name`. It calibrates in the background, and saves its rig under that name.
+    """
 
     def __init__(
-        self, settings: Settings, segmenter: Segmenter, matcher: Matcher | None = None
+        self,
+        settings: Settings,
+        segmenter: Segmenter,
+        matcher: Matcher | None = None,
+        name: str | None = None,
     ) -> None:
-        card, check_sizes = segmenter.card, segmenter.preprocessor.check_sizes
-        super().__init__(settings, card.modality, check_sizes, not card.single_sensor, matcher)
+        card, check = segmenter.card, segmenter.preprocessor.check_rgb_size
+        needs = Needs(card.modality, not card.single_sensor, card.depth_range_m, check)
+        super().__init__(settings, needs, matcher, RigFinder(in_background=name is not None), name)
         self.segmenter = segmenter
 
     def process(self, pair: Pair) -> Result | None:
@@ -88,6 +124,7 @@ class Pipeline(CameraPair):
                 aux.pixels if aux else None,
                 gain=aux.gain if aux else None,
                 size=views.size,
+                rig=views.rig,
             ),
             stamp_ns=stamps_ns[0],
             frame_id=views.frame_id,
@@ -95,8 +132,7 @@ class Pipeline(CameraPair):
             skew_ns=stamps_ns[1] - stamps_ns[0] if rgb and aux else None,
             arrival_ns=min(frame.arrival_ns for frame in used.values()),
             level=Level.OK if rgb and aux else alone,
-            aux=aux,
-            faults=views.faults,
+            views=views,
         )
 
     def _faults(self, now_ns: int) -> list[Fault]:

@@ -1,6 +1,7 @@
 """A few pairs from all over a bag, for calibration."""
 
-from collections.abc import Iterator, Mapping
+import logging
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,14 @@ from ..bags.reader import open_bag
 from ..bags.topics import find_topic
 from ..core.errors import UnusableFrame, UserError
 from ..core.units import SECOND
-from ..sensors.messages import stamp_ns_of
+from ..sensors.geometry import ArrayPair
+from ..sensors.messages import decode_aux, stamp_ns_of
+from .decoder import RgbReader
 from .pairing import Pair, Pairer, Sensor
 
 _MAX_LAG_NS = SECOND
+
+log = logging.getLogger(__name__)
 
 
 def sample_pairs(
@@ -42,6 +47,23 @@ def sample_pairs(
         for number, pair in enumerate(_pairs(bag, sensors, offset_ns)):
             if number in chosen and pair.rgb and pair.aux:
                 yield pair.rgb.message, pair.aux.message
+
+
+def decoded(
+    messages: Iterable[tuple[Any, Any]], modality: str, rgb_bit_depth: int
+) -> Iterator[ArrayPair]:
+    """Skips broken messages, unless there is nothing else."""
+    faults, total, read_rgb = [], 0, RgbReader(rgb_bit_depth)
+    for rgb, aux in messages:
+        total += 1
+        try:
+            yield read_rgb(rgb), decode_aux(aux, modality)
+        except UserError as error:
+            faults.append(str(error))
+    if faults and len(faults) == total:
+        raise UserError(faults[0])
+    if faults:
+        log.warning("Skipped %d of %d pairs. %s", len(faults), total, faults[0])
 
 
 def _pairs(bag: Bag, sensors: Mapping[str, Sensor], offset_ns: int) -> Iterator[Pair]:

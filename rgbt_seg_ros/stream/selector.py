@@ -23,7 +23,10 @@ class Selector:
     """Decodes nothing and needs no model. Arrival times may come from any steady clock."""
 
     def __init__(self, settings: Settings, matcher: Matcher | None = None) -> None:
-        self._skip_repeats, self._matcher = settings.skip_repeats, matcher
+        self._skip_repeats = settings.skip_repeats and not settings.use_sim_time
+        self._matcher = matcher
+        self.correction_ns = 0
+        """Added to the second camera's stamps, beyond `time_offset`."""
         self._offsets_ns = {"rgb": 0, "aux": round(settings.time_offset * SECOND)}
         self.monitors = {sensor: SensorMonitor() for sensor in OTHER}
         self.pairer = Pairer(round(settings.max_age * SECOND))
@@ -50,6 +53,12 @@ class Selector:
             self.liveness.heard(sensor, frame, previous)
             self._matched = self._matcher.add(sensor, frame) if self._matcher else []
         return self.poll(arrival_ns)
+
+    def correct_stamps(self, by_ns: int) -> None:
+        """Moves the second camera's clock."""
+        self.correction_ns += by_ns
+        self._offsets_ns["aux"] += by_ns
+        self.pairer.tracks["aux"].shift(by_ns)
 
     def deadline_ns(self) -> int | None:
         """When `poll` may give something although no message has come."""
@@ -87,6 +96,8 @@ class Selector:
         """The trusted sensors; else a late one; else those whose pictures may come back."""
         timely = [sensor for sensor in OTHER if self.liveness.usable(sensor)]
         trusted = [sensor for sensor in timely if not self.monitors[sensor].state.is_distrusted]
+        if trusted == ["aux"] and not self.monitors["aux"].can_serve_alone:
+            trusted = []
         late = [sensor for sensor in OTHER if self.monitors[sensor].state is SensorState.LATE]
         return trusted or (late if timely else []) or timely
 

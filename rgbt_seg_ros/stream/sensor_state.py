@@ -12,7 +12,7 @@ PROBATION_FRAMES = 3
 _LONGEST_PROBATION, _FRAMES_TO_FORGIVE = 24, 30
 _STAMPS_KEPT = 90
 
-Ignored = Literal["repeat", "stamp", "broken"]
+Ignored = Literal["repeat", "stamp", "broken", "publisher"]
 
 
 class SensorState(Enum):
@@ -26,6 +26,13 @@ class SensorState(Enum):
     BLANK = "blank"
     UNDECODABLE = "undecodable"
     UNREGISTERED = "unregistered"
+    FROZEN = "frozen"
+    SPARSE = "sparse"
+    OUT_OF_RANGE = "out_of_range"
+    WRONG_STREAM = "wrong_stream"
+    UNCALIBRATED = "uncalibrated"
+    UNCONFIRMED = "unconfirmed"
+    MISALIGNED = "misaligned"
 
     @property
     def is_out_of_step(self) -> bool:
@@ -35,7 +42,11 @@ class SensorState(Enum):
     @property
     def is_distrusted(self) -> bool:
         """Its frames come in time, but their pictures are of no use."""
-        return self.name in ("BLANK", "UNDECODABLE", "UNREGISTERED")
+        return not (self.is_out_of_step or self.name in ("WAITING", "LIVE"))
+
+
+PictureFault = tuple[SensorState, str]
+"""With why, in words."""
 
 
 class SensorMonitor:
@@ -43,6 +54,9 @@ class SensorMonitor:
 
     def __init__(self) -> None:
         self.state = SensorState.WAITING
+        self.misfit: PictureFault | None = None
+        """Why its pictures, which are good in themselves, do not belong on the RGB image. They
+        are still paired, since only pairs can show that they do."""
         self.good_frames = 0
         """In a row: in time while it is out of step, or with a picture while it is distrusted."""
         self.messages = self.frames = self.skipped = 0
@@ -53,10 +67,22 @@ class SensorMonitor:
         self.data: Any = None
         """The last message's bytes."""
         self.stamps_ns: deque[int] = deque(maxlen=_STAMPS_KEPT)
-        self.picture_fault: tuple[SensorState, str] | None = None
+        self.picture_fault: PictureFault | None = None
         """What was wrong with the last bad picture, until the sensor is live with a good one."""
         self.decode_error = ""
         self._probation, self._losses, self._broken_in_a_row = PROBATION_FRAMES, 0, 0
+
+    @property
+    def reported_state(self) -> SensorState:
+        return self.misfit[0] if self.misfit and self.state is SensorState.LIVE else self.state
+
+    @property
+    def can_serve_alone(self) -> bool:
+        """A mask in the wrong place is worse than none. One that is merely unconfirmed is not."""
+        return not self.misfit or self.misfit[0] is SensorState.UNCONFIRMED
+
+    def compared(self, misfit: PictureFault | None) -> None:
+        self.misfit = misfit
 
     def received(self, arrival_ns: int, ignored: Ignored | None = None) -> None:
         self.messages += 1

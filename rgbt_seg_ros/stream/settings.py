@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 _TRANSPORTS = ("auto", "raw", "compressed")
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
-_ROS_OWN = {"use_sim_time", "qos_overrides", "start_type_description_service"}
+_ROS_OWN = {"qos_overrides", "start_type_description_service"}
 
 
 def _setting(
@@ -28,7 +28,9 @@ def _setting(
 class Settings:
     """Times are in seconds, as ROS parameters usually are."""
 
-    model: str = _setting("street", "A shipped model's name (street, indoor) or a model file.")
+    model: str = _setting(
+        "street", "street, indoor or a model file. Given only a depth topic, it is indoor."
+    )
     backend: str = _setting(
         "auto",
         "What runs the model. auto takes TensorRT where there is a GPU.",
@@ -46,7 +48,9 @@ class Settings:
     roi: tuple[int, ...] = _setting(
         (), "The part of the RGB frame to segment: x, y, width, height. Empty for all of it."
     )
-    rgb_bit_depth: int = _setting(16, "The bits in use in a 16-bit RGB encoding.", (8, 16))
+    rgb_bit_depth: int = _setting(
+        16, "The bits in use in a 16-bit RGB encoding. At 16, fewer are found unasked.", (8, 16)
+    )
     rgb_transport: str = _setting(
         "auto", "The RGB topic to take. auto prefers raw.", choices=_TRANSPORTS
     )
@@ -67,7 +71,7 @@ class Settings:
         0.2, "A stream that is more seconds than this behind the other is lost.", (0.01, 60)
     )
     skip_repeats: bool = _setting(
-        True, "Treats byte-identical frames as repeats. Turn it off for a simulator."
+        True, "Treats byte-identical frames as repeats. use_sim_time turns it off."
     )
 
     jpeg_quality: int = _setting(80, "The quality of the compressed overlay.", (1, 100))
@@ -81,6 +85,9 @@ class Settings:
         10.0, "The node exits if one frame takes more seconds than this.", (0.1, 3600)
     )
     autostart: bool = _setting(True, "Configures and activates the node as it starts.")
+    use_sim_time: bool = _setting(
+        False, "Stamps diagnostics with /clock, and lets a scene stand still without being frozen."
+    )
 
     def __post_init__(self) -> None:
         for setting in fields(self):
@@ -98,12 +105,12 @@ def unknown_parameters(names: Iterable[str]) -> list[UserError]:
     return [unknown_name("parameter", name, NAMES) for name in strangers if name not in NAMES]
 
 
-def load_settings(path: Path, namespace: str | None = None) -> Settings:
+def load_settings(path: Path, namespace: str | None = None, **defaults: Any) -> Settings:
     """What a node in `namespace` takes from a ROS parameter file, such as `config/segment.yaml`.
 
     With no namespace, the file must leave no doubt about which node it is for.
     """
-    given = node_parameters(path, namespace)
+    given = defaults | node_parameters(path, namespace)
     try:
         if errors := unknown_parameters(given):
             raise errors[0]

@@ -9,6 +9,7 @@ import numpy as np
 from ..core.faults import Fault
 from .pairing import Sensor
 from .recent import Outcome
+from .rig_sources import RigSource
 from .sensor_state import SensorState
 
 _FEWEST_GAPS = 3
@@ -49,6 +50,10 @@ class Snapshot:
     unpaired: int
     offset_ns: int | None
     """How far the second stream's stamps run behind RGB's, as they arrive."""
+    rig: RigSource | None
+    """Where the rig that is being fused through came from."""
+    correction_ns: int
+    """Added to the second camera's stamps, as measured from the images."""
 
     @property
     def skipped(self) -> int:

@@ -10,11 +10,10 @@ from ..core.errors import UserError
 from ..core.files import atomic_path, refuse_overwrite
 from ..core.modalities import DEFAULT_MODALITY, Modality
 from ..rigs.calibration.estimate import UnsureError, estimate
-from ..rigs.calibration.greys import before_and_after, decoded, gather
+from ..rigs.calibration.greys import before_and_after, gather
 from ..rigs.rig import Mapping
-from ..rigs.rig_files import mapping_text
 from ..sensors.image_files import write_image
-from ..stream.sampling import sample_pairs
+from ..stream.sampling import decoded, sample_pairs
 
 
 @dataclass(frozen=True)
@@ -57,15 +56,7 @@ def calibrate(
             "scenes in daylight, turning slowly, or match a few spots yourself with --point."
         ) from error
 
-    summary = [
-        f"Model: {found.fit.model}",
-        f"Residual: {found.residual_px:.1f} px in the RGB image",
-        f"Overlap: {found.fit.mapping.rig().overlap():.0%} of the RGB image",
-        f"From {found.evidence}.",
-    ]
     write_image(picture, before_and_after(greys, found.fit.mapping.rig()))
     with atomic_path(out) as draft:
-        draft.write_text(
-            "".join(f"# {line}\n" for line in summary) + mapping_text(found.fit.mapping)
-        )
-    return Calibration(found.fit.mapping, summary, picture)
+        draft.write_text(found.text())
+    return Calibration(found.fit.mapping, found.summary(), picture)

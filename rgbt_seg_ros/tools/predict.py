@@ -1,11 +1,15 @@
 """Image files in, label images and overlays out."""
 
-from collections.abc import Iterator, Sequence
+import logging
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import groupby
 from pathlib import Path
+from warnings import catch_warnings, simplefilter
 
 import numpy as np
+from PIL import Image
 
 from ..core.background import ahead
 from ..core.errors import UserError, many_problems
@@ -16,8 +20,16 @@ from ..datasets.own import checked_depth_scale, depth_scale_of
 from ..inference.segmentation import Segmentation
 from ..inference.segmenter import Segmenter
 from ..models.model import load_model
+from ..sensors.geometry import size_of
 from ..sensors.image_files import images_by_stem, read_aux, read_rgb, write_image
+from ..stream.comparison import Comparison
+from ..stream.decoder import Decoder, Picture
 from .models import open_models
+
+log = logging.getLogger(__name__)
+
+_SMALL_PIXELS = 4_000_000
+"""About eight frames are in flight while they are read ahead and written behind."""
 
 
 @dataclass(frozen=True)
@@ -98,18 +110,20 @@ def _plan(rgb: Path | None, aux: Path | None, out: Path) -> list[Job]:
 
 
 def _run(segmenter: Segmenter, jobs: Sequence[Job], depth_scale: float | None) -> Iterator[Job]:
-    """Yields each job once its files are written."""
+    """Yields each job once its files are written. Large frames are held one at a time."""
 
     def read(job: Job) -> tuple[Job, np.ndarray | None, np.ndarray | None]:
         aux = read_aux(job.aux, segmenter.card.modality, depth_scale) if job.aux else None
         return job, read_rgb(job.rgb) if job.rgb else None, aux
 
-    def segment() -> Iterator[tuple[Job, Segmentation]]:
-        for job, rgb, aux in ahead(read, jobs):
-            try:
-                yield job, segmenter.segment(rgb, aux)
-            except UserError as error:
-                raise UserError(f"Cannot segment {job.rgb or job.aux}. {error}") from error
+    def segment(read: tuple[Job, np.ndarray | None, np.ndarray | None]) -> tuple[Job, Segmentation]:
+        job, rgb, aux = read
+        try:
+            if aux is not None:
+                aux = _vetted(segmenter, job, rgb, aux)
+            return job, segmenter.segment(rgb, aux)
+        except UserError as error:
+            raise UserError(f"Cannot segment {job.rgb or job.aux}. {error}") from error
 
     def write(done: tuple[Job, Segmentation]) -> Job:
         job, result = done
@@ -117,4 +131,43 @@ def _run(segmenter: Segmenter, jobs: Sequence[Job], depth_scale: float | None) -
         write_image(job.overlay, result.overlay())
         return job
 
-    return ahead(write, segment())
+    group: Iterable[Job]
+    for small, group in groupby(jobs, _is_small):
+        if small:
+            yield from ahead(write, map(segment, ahead(read, group)))
+        else:
+            yield from (write(segment(read(job))) for job in group)
+
+
+def _vetted(
+    segmenter: Segmenter, job: Job, rgb: np.ndarray | None, aux: np.ndarray
+) -> np.ndarray | None:
+    """The second image, unless the node's checks speak against it and RGB can do without it."""
+    card = segmenter.card
+    plane, rig = segmenter.preprocessor.checked(aux, None if rgb is None else size_of(rgb))
+    picture = Decoder(card.modality, depth_range_m=card.depth_range_m).assess(plane, 0)
+    why = picture.fault[1] if picture.fault else None
+    if rgb is not None and not why:
+        found = Comparison(Picture(rgb), picture, card.modality, card.depth_range_m).agreement(rig)
+        why = found.why if found.verdict.is_against else None
+    if not why:
+        return picture.pixels
+    dispensable = rgb is not None and card.single_sensor
+    outcome = "It is left out" if dispensable else "Do not trust the mask"
+    log.warning("Warning: %s %s. %s.", job.aux, why, outcome)
+    return None if dispensable else picture.pixels
+
+
+def _is_small(job: Job) -> bool:
+    return all(_pixels_in(path) <= _SMALL_PIXELS for path in (job.rgb, job.aux) if path)
+
+
+def _pixels_in(path: Path) -> int:
+    """From its header. An array file has at most one a byte, and a broken file is named later."""
+    try:
+        with catch_warnings():
+            simplefilter("ignore", Image.DecompressionBombWarning)
+            with Image.open(path) as image:
+                return image.width * image.height
+    except (OSError, ValueError, Image.DecompressionBombError):
+        return path.stat().st_size

@@ -10,6 +10,7 @@ from rgbt_seg_ros.core.units import MS, SECOND
 from rgbt_seg_ros.node.doctor import findings
 from rgbt_seg_ros.stream.settings import Settings
 from support.node import warm
+from support.scenes import mirrored, views
 from support.streams import message, rgb_picture, thermal_picture, ticks
 
 # isort: split
@@ -45,7 +46,7 @@ def examine(rgb=rgb, aux=thermal, **settings):
 
 def test_healthy_cameras_give_no_finding():
     assert examine() == []
-    assert examine(twelve_bits, rgb_bit_depth=12) == []
+    assert examine(twelve_bits) == examine(twelve_bits, rgb_bit_depth=12) == []
 
 
 @pytest.mark.parametrize(
@@ -59,7 +60,6 @@ def test_healthy_cameras_give_no_finding():
         ({"aux": lambda i, t: message(thermal_picture(i, (160, 128)), t)}, "Give a rig file"),
         ({"aux": lambda i, t: message(warm(i), t, "boson")}, "rgbt-seg calibrate"),
         ({"aux": lambda i, t: None}, "has a publisher, but no frame arrived"),
-        ({"rgb": twelve_bits}, "Set rgb_bit_depth to the camera's bit depth, probably 12"),
         ({"rgb": twelve_bits, "rgb_bit_depth": 10}, "holds 12-bit values"),
         ({"rgb": lossy}, "FASTRTPS_DEFAULT_PROFILES_FILE="),
     ],
@@ -67,6 +67,20 @@ def test_healthy_cameras_give_no_finding():
 def test_each_fault_is_named_once_with_its_fix(streams, words):
     (found,) = examine(**streams)
     assert words in found
+
+
+def test_a_mirrored_camera_is_found_by_the_alignment_check():
+    (found,) = examine(
+        lambda i, t: message(views(i)[0], t), lambda i, t: message(mirrored(views(i)[1]), t)
+    )
+    assert "is mirrored" in found
+
+
+def test_a_depth_topic_is_not_offered_as_thermal():
+    examination = findings.Examination(Settings(), "thermal")
+    topics = ["/camera/color/image_raw", "/camera/depth/image_rect_raw"]
+    *_, fault = examination.faults(topics, 0)
+    assert f"depth_topic:={topics[1]}" in fault.text and "thermal_topic" not in fault.text
 
 
 def test_a_gpu_that_is_not_used_is_named(monkeypatch):

@@ -87,7 +87,7 @@ def test_label_info_is_latched(running):
 def test_parameters_are_typed_described_and_fixed_while_configured(running):
     described = running.call("describe_parameters", DescribeParameters, names=list(NAMES))
     for setting, descriptor in zip(fields(Settings), described.descriptors, strict=True):
-        assert descriptor.description == setting.metadata["text"]
+        assert descriptor.description == setting.metadata["text"] or setting.name == "use_sim_time"
         assert descriptor.type and not descriptor.dynamic_typing
     assert "clean up first" in set_parameter(running, "max_age", 0.5).reason
     assert "person -> person" in running.log

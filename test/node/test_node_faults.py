@@ -73,7 +73,7 @@ def test_rgb_carries_on_without_thermal(rig, monkeypatch, attribute, value, caus
 
 def test_thermal_carries_on_in_the_rgb_frame(rig, monkeypatch):
     monkeypatch.setattr(rig.cameras[1], "frame_id", "boson")
-    rig.diagnosis(WARN, "different frame_ids")
+    rig.diagnosis(WARN, "not yet shown that they line up")
     monkeypatch.setattr(rig.cameras[0], "draw", None)
     mask = rig.masks_from("thermal")[-1]
     assert (mask.header.frame_id, pixels_of(mask)[45, 45]) == ("camera", PERSON)
@@ -215,8 +215,7 @@ def test_a_whole_bad_night(bench, tmp_path):
     def bayer(flicker):
         mosaic = scene.rgb[..., 1].copy()
         mosaic[::2, ::2], mosaic[1::2, 1::2] = scene.rgb[::2, ::2, 0], scene.rgb[1::2, 1::2, 2]
-        mosaic[0, :8] = flicker
-        return image_message(mosaic, header(0), "bayer_rggb8")
+        return image_message(mosaic ^ flicker, header(0), "bayer_rggb8")
 
     @cache
     def counts(flicker):

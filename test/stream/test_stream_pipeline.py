@@ -212,12 +212,12 @@ def test_different_aspects_are_never_fused(model):
     assert run.says(Level.ERROR, "rig file")
 
 
-def test_different_frame_ids_warn_unless_declared_aligned(model):
+def test_different_frame_ids_are_not_fused_on_trust_unless_declared_aligned(model):
     run, declared = Run(model), Run(model, aligned=True)
-    for each in (run, declared):
-        assert each.play(3, aux=warm, frame_id="boson")[-1].fused
-    assert run.says(Level.WARN, "different frame_ids")
-    assert declared.pipeline.snapshot(declared.now_ns).faults == []
+    assert modes(run.play(3, aux=warm, frame_id="boson")) == ["rgb"]
+    assert run.codes() == ["thermal_unconfirmed", "one_sensor", "calibrating"]
+    assert modes(declared.play(3, aux=warm, frame_id="boson")) == ["rgb+thermal"]
+    assert declared.codes() == []
 
 
 def test_truncated_messages_are_counted_and_logged_once_and_their_stamps_ignored(
@@ -260,7 +260,7 @@ def test_pairing_holds_no_more_memory_after_50_000_frames():
 @pytest.mark.parametrize(
     "text",
     [
-        "/**:\n  ros__parameters: {max_age: 1, use_sim_time: true}",
+        "/**:\n  ros__parameters: {max_age: 1, use_sim_time: false}",
         "front:\n  segmentation_node:\n    ros__parameters: {max_age: 1e0}",
         "/**: {ros__parameters: {max_age: 2}}\nsegmentation_node: {ros__parameters: {max_age: 1}}",
         "lidar: {ros__parameters: {rpm: 2}}\nsegmentation_node: {ros__parameters: {max_age: 1}}",

@@ -24,8 +24,9 @@ def write_report(
     counts: Mapping[str, int] | None = None,
     warnings: Sequence[str] = (),
     health: Mapping[str, Any] | None = None,
+    registrations: Mapping[str, np.ndarray] | None = None,
 ) -> None:
-    """`facts` say how the run was set up; `counts` and `health` are a replay's."""
+    """`facts` say how the run was set up; the arguments after it are a replay's."""
     templates = Environment(
         loader=PackageLoader(__package__, "."),
         autoescape=True,
@@ -40,6 +41,7 @@ def write_report(
         counts=counts or {},
         warnings=warnings,
         health=health,
+        registrations={name: _embedded(blend) for name, blend in (registrations or {}).items()},
         modality=tally.modality,
         classes=[
             (name, "#{:02x}{:02x}{:02x}".format(*colour))

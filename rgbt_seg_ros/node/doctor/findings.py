@@ -2,33 +2,40 @@
 
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
-from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from ...backends.tensorrt import gpu_present
 from ...backends.tensorrt.cuda import Cuda, GpuError
 from ...backends.tensorrt.library import load_library
-from ...core.errors import UnusableFrame
+from ...bags.topics import role_in_name
+from ...core.errors import UserError
 from ...core.faults import Code, Fault, Level
-from ...core.modalities import Modality, display_name
+from ...core.modalities import MODALITIES, Modality, display_name
 from ...core.units import MS, SECOND
-from ...rigs.rig import check_registrable
-from ...rigs.rig_files import load_rig
+from ...models.model import load_model
 from ...sensors.geometry import size_text
-from ...sensors.messages import stored_pixels
-from ...stream.camera_pair import CameraPair
-from ...stream.pairing import OTHER, Sensor
+from ...stream.camera_pair import CameraPair, Needs
+from ...stream.pairing import OTHER, Pair, Sensor
 from ...stream.sensor_state import PROBATION_FRAMES
 from ...stream.settings import Settings
 from ...stream.snapshot import Snapshot
 from ..transport import transport_fault
 
 _LOST_SHARE = 0.05
+_KEPT_BYTES, _MOST_PAIRS = 256 << 20, 150
 _NOTABLE_OFFSET_NS = 50 * MS
+_FIXES = {
+    **dict.fromkeys(
+        (Code.STOPPED, Code.BLANK, Code.RECOVERING), " Check its lens, shutter, cable and driver."
+    ),
+    **dict.fromkeys(
+        (Code.UNCONFIRMED, Code.MISALIGNED),
+        " The node runs on RGB until it has calibrated itself from changing scenes, as "
+        "`rgbt-seg calibrate` does from a bag. Neither can undo a mirrored or upside-down image.",
+    ),
+}
 
 
 @dataclass
@@ -42,19 +49,27 @@ class Heard:
 
 
 class Examination:
-    """Hears messages as the node would, and decodes only the last few."""
+    """Hears messages as the node would. Decoding would lose frames, so it waits for the end."""
 
-    def __init__(self, settings: Settings, modality: Modality) -> None:
+    def __init__(self, settings: Settings, modality: Modality, name: str | None = None) -> None:
         self.heard = {sensor: Heard() for sensor in OTHER}
-        rig = load_rig(Path(settings.rig).expanduser()) if settings.rig else None
-        check = partial(check_registrable, modality=modality, rig=rig, aligned=settings.aligned)
-        self._cameras = CameraPair(settings, modality, check)
+        needs = Needs(modality)
+        with suppress(UserError):  # The node's model may be on another machine.
+            needs = replace(needs, depth_range_m=load_model(settings.model).card.depth_range_m)
+        self._cameras = CameraPair(settings, needs, name=name)
         self._settings, self.kinds = settings, self._cameras.kinds
+        self.sources = self._cameras.sources
+        self._pairs: deque[Pair] = deque(maxlen=_MOST_PAIRS)
 
-    def add(self, sensor: Sensor, message: Any, arrival_ns: int) -> None:
-        self.heard[sensor].arrivals_ns.append(arrival_ns)
-        self.heard[sensor].latest.append(message)
-        self._cameras.add(sensor, message, arrival_ns)
+    def add(self, sensor: Sensor, message: Any, arrival_ns: int, sequence: int = 0) -> None:
+        pairs = self._cameras.add(sensor, message, arrival_ns, sequence)
+        if self._cameras.ignored(sensor) != "publisher":
+            self.heard[sensor].arrivals_ns.append(arrival_ns)
+            self.heard[sensor].latest.append(message)
+        self._pairs += (pair for pair in pairs if pair.fused)
+        pair_bytes = sum(len(each.latest[-1].data) for each in self.heard.values() if each.latest)
+        while len(self._pairs) * pair_bytes > _KEPT_BYTES:
+            self._pairs.popleft()
 
     def summary(self, sensor: Sensor) -> str:
         heard = self.heard[sensor]
@@ -69,8 +84,11 @@ class Examination:
         return f"{line}, {size_text((last.width, last.height))} {last.encoding}"
 
     def faults(self, image_topics: list[str], now_ns: int) -> Iterator[Fault]:
-        for sensor, heard in self.heard.items():
-            self._cameras.examine(sensor, heard.latest, now_ns)
+        for pair in self._pairs:
+            self._cameras.look(pair)
+        for sensor, heard in self.heard.items() if len(self._pairs) < PROBATION_FRAMES else ():
+            for message in heard.latest:
+                self._cameras.examine(sensor, message, now_ns)
         seen = self._cameras.snapshot(now_ns)
         for sensor, heard in self.heard.items():
             if heard.latest:
@@ -81,16 +99,16 @@ class Examination:
             if lost and heard.has_publisher:
                 yield lost
         if not any(fault.camera for fault in seen.faults):
-            yield from (fault for fault in seen.faults if fault.kind is Code.DIFFERENT_FRAMES)
-            yield from self._small_offset(seen.offset_ns or 0)
+            yield from (fault for fault in seen.faults if fault.kind is Code.RIG_REPLACED)
+            yield from () if seen.correction_ns else self._small_offset(seen.offset_ns or 0)
+        yield from (fault for fault in seen.faults if fault.kind is Code.CLOCK_OFFSET)
 
     def _no_publisher(self, sensor: Sensor, image_topics: list[str]) -> Fault:
         topic, kind = self.heard[sensor].topic, self.kinds[sensor]
         if image_topics:
-            text = (
-                f"Nothing publishes images on {topic}. Launch with {kind}_topic:= one of the "
-                f"image topics that exist: {', '.join(image_topics)}."
-            )
+            others = [t for t in image_topics if t != self.heard[OTHER[sensor]].topic]
+            choices = ", ".join(_as_argument(each, kind) for each in others or image_topics)
+            text = f"Nothing publishes images on {topic}. Launch with one that exists: {choices}."
         else:
             text = (
                 f"Nothing publishes {topic}, and there is no image topic at all. Start the "
@@ -99,13 +117,8 @@ class Examination:
         return Fault(Code.NO_PUBLISHER, Level.ERROR, text, kind)
 
     def _stream_faults(self, sensor: Sensor, seen: Snapshot) -> Iterator[Fault]:
-        if sensor == "rgb" and (advice := _bit_depth_advice(self.heard[sensor], self._settings)):
-            yield Fault(Code.BIT_DEPTH, Level.ERROR, advice, "rgb")
-            return
         for fault in (fault for fault in seen.faults if fault.camera == self.kinds[sensor]):
-            physical = fault.kind in (Code.STOPPED, Code.BLANK, Code.RECOVERING)
-            fix = " Check its lens, shutter, cable and driver." if physical else ""
-            yield replace(fault, level=Level.ERROR, text=fault.text + fix)
+            yield replace(fault, level=Level.ERROR, text=fault.text + _FIXES.get(fault.kind, ""))
 
     def _small_offset(self, offset_ns: int) -> Iterator[Fault]:
         """Within `max_age`, a slow camera and a wrong clock look the same."""
@@ -140,16 +153,10 @@ def gpu_faults(backend: str) -> Iterator[Fault]:
         yield Fault(Code.SLOW_BACKEND, Level.WARN, text)
 
 
-def _bit_depth_advice(heard: Heard, settings: Settings) -> str | None:
-    try:
-        pixels, _ = stored_pixels(heard.latest[-1], "rgb8")
-    except UnusableFrame:
-        return None
-    used = int(pixels.max()).bit_length() if pixels.dtype == np.uint16 else 0
-    likely = max(8, used + used % 2)
-    if not used or likely >= settings.rgb_bit_depth:
-        return None
-    return (
-        f"{heard.topic} fills {used} bits but is read as {settings.rgb_bit_depth}-bit, so it looks "
-        f"dark. Set rgb_bit_depth to the camera's bit depth, probably {likely}."
-    )
+def _as_argument(topic: str, wanted: str) -> str:
+    """The launch argument that a topic's name suggests, which may not be the one wanted."""
+    role = role_in_name(topic)
+    if role in ("rgb", *MODALITIES) or wanted == "rgb":
+        return f"{role if role in MODALITIES else 'rgb'}_topic:={topic}"
+    (other,) = set(MODALITIES) - {wanted}
+    return f"{wanted}_topic:={topic} (or {other}_topic, if it is {other})"

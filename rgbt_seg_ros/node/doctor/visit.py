@@ -12,7 +12,6 @@ from rclpy.exceptions import NameValidationException
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.parameter import parameter_value_to_python
 from rclpy.qos import QoSCompatibility, qos_check_compatible
-from rclpy.signals import SignalHandlerOptions
 from rclpy.validate_namespace import validate_namespace
 from rclpy.validate_topic_name import validate_topic_name
 
@@ -20,8 +19,11 @@ from ...core.errors import UserError
 from ...core.faults import Code, Fault, Level
 from ...core.modalities import DEFAULT_MODALITY, MODALITIES, Modality
 from ...models.model import load_model
+from ...stream.pairing import Sensor
 from ...stream.settings import NAMES, Settings
-from ..inputs import Input, Receiver, candidate_topics, find_source
+from ..geometry_inputs import GeometryInputs
+from ..inputs import Input, Receiver, candidate_topics, find_source, pair_name
+from ..main import start_ros
 from ..messages import STATUS_SUFFIX, values_of
 from ..publishers import TOPICS
 from .findings import Examination, gpu_faults
@@ -50,7 +52,7 @@ def consult(
     except NameValidationException as error:
         raise UserError(str(error)) from error
     context = rclpy.Context()
-    rclpy.init(args=[], context=context, signal_handler_options=SignalHandlerOptions.NO)
+    start_ros(args=[], context=context)
     visit = _Visit(context, namespace)
     try:
         return visit.report(topics, settings, seconds)
@@ -84,8 +86,7 @@ class _Visit:
         modality = self._modality(given, topics, settings)
         settings = settings or (self._settings_of(name) if name else Settings())
 
-        examination = Examination(settings, modality)
-        self._listen(examination, topics | dict(given), settings, seconds)
+        examination = self._listen(modality, topics | dict(given), settings, seconds)
         faults = list(examination.faults(self._image_topics(), time.monotonic_ns()))
         watched = [heard.topic for heard in examination.heard.values()]
         if name:
@@ -135,20 +136,18 @@ class _Visit:
         return Settings(**dict(zip(NAMES, values, strict=True)))
 
     def _listen(
-        self,
-        examination: Examination,
-        topics: Mapping[str, str],
-        settings: Settings,
-        seconds: float,
-    ) -> None:
+        self, modality: Modality, topics: Mapping[str, str], settings: Settings, seconds: float
+    ) -> Examination:
+        kinds: dict[Sensor, str] = {"rgb": "rgb", "aux": modality}
         inputs = {
-            sensor: Input(self.node, kind, settings, topics.get(kind))
-            for sensor, kind in examination.kinds.items()
+            s: Input(self.node, kind, settings, topics.get(kind)) for s, kind in kinds.items()
         }
+        examination = Examination(settings, modality, pair_name(inputs.values()))
         receiver = Receiver(
             self.node,
             inputs,
-            lambda sensor, image: examination.add(sensor, image, time.monotonic_ns()),
+            GeometryInputs(self.node, inputs, examination.sources),
+            lambda sensor, image, count: examination.add(sensor, image, time.monotonic_ns(), count),
         )
         with closing(receiver):
             self._spin(seconds)
@@ -156,6 +155,7 @@ class _Visit:
         for sensor, camera in inputs.items():
             heard = examination.heard[sensor]
             heard.topic, heard.has_publisher = camera.source.topic, camera.has_publisher
+        return examination
 
     def _image_topics(self) -> list[str]:
         return sorted(

@@ -7,6 +7,7 @@ import numpy as np
 from ...core.errors import UserError
 from ...sensors.geometry import pixel_grid, size_text
 from ..rig import Mapping
+from ..rig_files import mapping_text
 from .edges import search
 from .fitting import Fit, fit
 from .greys import Greys, size_with
@@ -34,6 +35,18 @@ class Calibration:
     def residual_px(self) -> float:
         """The median distance, in RGB pixels, that the mapping leaves between matches."""
         return float(np.median(self.fit.errors))
+
+    def summary(self) -> list[str]:
+        return [
+            f"Model: {self.fit.model}",
+            f"Residual: {self.residual_px:.1f} px in the RGB image",
+            f"Overlap: {self.fit.mapping.rig().overlap():.0%} of the RGB image",
+            f"From {self.evidence}.",
+        ]
+
+    def text(self) -> str:
+        """A rig file's content."""
+        return "".join(f"# {line}\n" for line in self.summary()) + mapping_text(self.fit.mapping)
 
 
 def estimate(greys: Greys, points: np.ndarray | None = None) -> Calibration:

@@ -1,10 +1,8 @@
 """The pairs of grey images that calibration works on, and the picture that shows its result."""
 
-import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from hashlib import blake2b
-from typing import Any
 
 import cv2
 import numpy as np
@@ -12,15 +10,12 @@ import numpy as np
 from ...core.errors import UserError
 from ...core.modalities import MODALITIES, Modality
 from ...sensors.geometry import ArrayPair, Box, Size, resize, size_of, size_text
-from ...sensors.messages import decode_aux, decode_rgb
 from ...sensors.normalise import NO_DATA, normalise
 from ..rig import Rig
 from ..warping import blend, warp
 
 _KEPT_PIXELS = 640 * 480
 _PICTURE_ROWS = 3
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -36,23 +31,6 @@ class Greys:
         return [replace(self, rgb=self.rgb[first::2], aux=self.aux[first::2]) for first in (0, 1)]
 
 
-def decoded(
-    messages: Iterable[tuple[Any, Any]], modality: Modality, rgb_bit_depth: int
-) -> Iterator[ArrayPair]:
-    """Skips broken messages, unless there is nothing else."""
-    faults, total = [], 0
-    for rgb, aux in messages:
-        total += 1
-        try:
-            yield decode_rgb(rgb, rgb_bit_depth), decode_aux(aux, modality)
-        except UserError as error:
-            faults.append(str(error))
-    if faults and len(faults) == total:
-        raise UserError(faults[0])
-    if faults:
-        log.warning("Skipped %d of %d pairs. %s", len(faults), total, faults[0])
-
-
 def gather(pairs: Iterable[ArrayPair], modality: Modality) -> Greys:
     """A repeated frame is kept once: it is no further evidence."""
     sizes, kept = None, {}
@@ -63,10 +41,7 @@ def gather(pairs: Iterable[ArrayPair], modality: Modality) -> Greys:
                 f"The images change size, from {' and '.join(map(size_text, sizes))} to "
                 f"{size_text(size_of(rgb))} and {size_text(size_of(aux))}. A rig has one size."
             )
-        sensor = MODALITIES[modality]
-        aux = normalise(aux, sensor.normalisation)
-        aux = _filled(aux) if sensor.measures_distance else aux
-        greys = _shrunk(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)), _shrunk(aux)
+        greys = grey_pair(rgb, aux, modality)
         kept[blake2b(greys[1].tobytes()).digest()] = greys
     if sizes is None:
         raise UserError(
@@ -74,6 +49,13 @@ def gather(pairs: Iterable[ArrayPair], modality: Modality) -> Greys:
             "If the cameras keep different clocks, give --time-offset."
         )
     return Greys(*sizes, [rgb for rgb, _ in kept.values()], [aux for _, aux in kept.values()])
+
+
+def grey_pair(rgb: np.ndarray, aux: np.ndarray, modality: Modality) -> ArrayPair:
+    sensor = MODALITIES[modality]
+    aux = normalise(aux, sensor.normalisation)
+    aux = _filled(aux) if sensor.measures_distance else aux
+    return _shrunk(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)), _shrunk(aux)
 
 
 def before_and_after(greys: Greys, rig: Rig) -> np.ndarray:
@@ -97,7 +79,7 @@ def size_with(pixels: float, like: Size) -> Size:
 
 def _shrunk(grey: np.ndarray) -> np.ndarray:
     size = size_with(min(_KEPT_PIXELS, grey.size), size_of(grey))
-    return cv2.resize(grey, size, interpolation=cv2.INTER_AREA)
+    return resize(grey, size)
 
 
 def _filled(depth_greys: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from ...sensors.geometry import Box, Size, resize, scaling, transform
+from ..alignment import vertex
 from ..rig import Rig
 from ..warping import warp
 from .edges import edge_fields
@@ -82,8 +83,4 @@ def _peak(tile: np.ndarray, window: np.ndarray) -> np.ndarray | None:
     if scores[dy, dx] <= _CLEAR_PEAK * chance:
         return None
     across, down = scores[dy, dx - 1 : dx + 2], scores[dy - 1 : dy + 2, dx]
-    return np.array([dx + _vertex(*across), dy + _vertex(*down)]) - _REACH
-
-
-def _vertex(before: float, peak: float, after: float) -> float:
-    return (after - before) / (2 * (2 * peak - before - after) + 1e-9)
+    return np.array([dx + vertex(*across), dy + vertex(*down)]) - _REACH

@@ -2,8 +2,12 @@
 
 from collections import Counter
 from collections.abc import Collection, Generator, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from threading import Event
+
+import numpy as np
 
 from ...bags import Record
 from ...core.errors import UnusableFrame
@@ -12,12 +16,21 @@ from ...core.modalities import display_name
 from ...core.units import SECOND
 from ...evaluation.timeline import Timeline
 from ...evaluation.timings import Timings
+from ...rigs.camera_info import info_topic
+from ...rigs.rig import Rig
+from ...rigs.transforms import TF_STATIC
+from ...sensors.geometry import size_of
 from ...sensors.messages import stamp_ns_of
 from ...stream.camera_pair import Views
 from ...stream.pairing import Pair, Sensor
 from ...stream.pipeline import Pipeline
 from ...stream.snapshot import Snapshot
 from .window import BagWindow
+
+_CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
+_TRANSFORMS = "tf2_msgs/msg/TFMessage"
+_LATCHED_WITHIN_S = 2.0
+_PICTURE_WIDTH, _MOST_PICTURES = 640, 4
 
 
 @dataclass(frozen=True)
@@ -40,7 +53,15 @@ class Feed:
         """What the node's diagnostics would have said, by code, with when they first did."""
         self.fault_counts: Counter[str] = Counter()
         """One for each mask, and for each half second with none."""
+        self.registrations: dict[str, tuple[float, np.ndarray]] = {}
+        """By verdict of the alignment check: when it first held, and a pair blended then."""
         self._masked = False
+        self._infos = {
+            name: topic
+            for topic in window.cameras
+            if _holds(window, name := info_topic(topic), _CAMERA_INFO)
+        }
+        self._tf = [n for n in (TF_STATIC, TF_STATIC[1:]) if _holds(window, n, _TRANSFORMS)]
         self._now_ns = self._diagnosed_ns = 0
 
     def snapshot(self) -> Snapshot:
@@ -49,7 +70,9 @@ class Feed:
     def items(self, kept: Collection[str] = ()) -> Generator[Ready | Record, None, None]:
         """With the records of the `kept` topics in their places."""
         window = self.window
-        for record in window.bag.records([*window.cameras, *kept], window.start_s, window.end_s):
+        self._read_latched()
+        topics = [*window.cameras, *self._infos, *self._tf, *kept]
+        for record in window.bag.records(topics, window.start_s, window.end_s):
             if self._stop.is_set():
                 return
             yield from self._wait_until(record.log_time_ns)
@@ -58,7 +81,43 @@ class Feed:
             if sensor := window.cameras.get(record.topic):
                 yield from self._look(self._add(sensor, record))
                 self._diagnose()
+            else:
+                self._add_geometry(record)
         yield from self._look(self.pipeline.finish())
+
+    def _read_latched(self) -> None:
+        """What a node would have had before its first image. A recorder writes it only once,
+        and perhaps after that image."""
+        bag, until_s = self.window.bag, self.window.start_s + _LATCHED_WITHIN_S
+        for topic in self._infos:
+            for record in islice(bag.records([topic], 0, until_s), 1):
+                self._add_geometry(record)
+        for record in bag.records(self._tf, 0, until_s):
+            self._add_geometry(record)
+
+    def _add_geometry(self, record: Record) -> None:
+        sources = self.pipeline.sources
+        with suppress(UnusableFrame):  # The alignment check copes with whatever is missing.
+            if record.topic in self._tf:
+                sources.add_transforms(record.message())
+            elif topic := self._infos.get(record.topic):
+                sources.add_camera_info(self.window.cameras[topic], record.message(), topic)
+
+    def _picture_registration(self) -> None:
+        registrar, pair = self.pipeline.registrar, self.pipeline.last_compared
+        if not pair or len(self.registrations) >= _MOST_PICTURES:
+            return
+        current, misfit = registrar.current, registrar.misfit
+        verdict = misfit[0].value if misfit else "fused"
+        label = f"{verdict}, rig: {current.source.value if current else 'none'}".replace("_", " ")
+        if label not in self.registrations:
+            sizes = size_of(pair.rgb.pixels), size_of(pair.aux.pixels)
+            rig = current.rig if current else Rig.same_view(*sizes)
+            if (rig.rgb_size, rig.aux_size) == sizes:
+                self.registrations[label] = (
+                    self.timeline.reached_s,
+                    pair.picture(rig, _PICTURE_WIDTH),
+                )
 
     def _wait_until(self, log_time_ns: int) -> Iterator[Ready]:
         pipeline, polled_ns = self.pipeline, None
@@ -85,6 +144,7 @@ class Feed:
         for pair in pairs:
             with self._timings.measure("Decode"):
                 views = self.pipeline.look(pair)
+            self._picture_registration()
             if views:
                 self._masked = True
                 self.fault_counts.update({fault.code for fault in views.faults})
@@ -102,6 +162,11 @@ class Feed:
         self._masked = False
         for fault in faults:
             self.first_faults.setdefault(fault.code, (self.timeline.reached_s, fault))
+
+
+def _holds(window: BagWindow, topic: str, msgtype: str) -> bool:
+    found = window.bag.topics.get(topic)
+    return bool(found and found.msgtype == msgtype)
 
 
 def new_timeline(window: BagWindow) -> Timeline:

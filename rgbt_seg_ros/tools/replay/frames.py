@@ -17,13 +17,15 @@ from ...core.units import SECOND
 from ...evaluation.tally import Mask, MaskSource
 from ...evaluation.timings import Timings
 from ...inference.segmenter import Segmenter
-from ...sensors.geometry import size_of
-from ...sensors.messages import decode_aux, decode_labels, decode_rgb, stamp_ns_of
+from ...sensors.messages import decode_aux, decode_labels, stamp_ns_of
+from ...stream.decoder import RgbReader
 from ...stream.pairing import Pairer, Sensor
 from ...stream.pipeline import Pipeline, Result
 from ...stream.settings import Settings
 from .feed import Feed, new_timeline
 from .window import BagWindow
+
+_AUX_SHOWN_SIDE = 320
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +36,7 @@ class ReplayFrame:
     masks: Sequence[Mask | None]
     rgb: np.ndarray | None
     aux: np.ndarray | None
+    """Only to look at. Where a model ran, it is registered and small."""
     sensors: tuple[str, ...] = ()
     """Those that made the first mask, where that is known."""
     skew_ns: int | None = None
@@ -53,7 +56,19 @@ class ModelMasks:
         self._models = [(f"Segment: {c.name}", c.segmenter) for c in models if c.segmenter]
         self._pipeline, self._timings = Pipeline(settings, self._models[0][1]), timings
         self._feed = Feed(window, self._pipeline, timings, stop)
-        self.timeline = self._feed.timeline
+        self.timeline, self.registrations = self._feed.timeline, self._feed.registrations
+
+    @property
+    def rig(self) -> str | None:
+        """Where the rig in use at the end came from."""
+        source = self._feed.snapshot().rig
+        return source.value if source else None
+
+    @property
+    def found_rig(self) -> str | None:
+        """The text of a rig file, if the images gave one."""
+        found = self._pipeline.registrar.found
+        return found.text() if found else None
 
     @property
     def skipped(self) -> int:
@@ -74,7 +89,7 @@ class ModelMasks:
         said = [e for e in self._feed.first_faults.values() if e[1].kind is not Code.UNREGISTERED]
         sensors = [s for s in self._feed.snapshot().sensors.values() if s.decode_error]
         return [
-            *filter(None, [self.refusal]),
+            *filter(None, [None if self.rig else self.refusal]),
             *(f"At {time_s:.1f} s: {fault.text}" for time_s, fault in said),
             *(
                 f"The last skipped {display_name(s.kind)} message: {s.decode_error}"
@@ -98,7 +113,9 @@ class ModelMasks:
         for stage, segmenter in self._models[1:]:
             with self._timings.measure(stage):
                 masks.append(_rival(segmenter, rgb, result))
-        aux = result.aux.pixels if result.aux else None
+        width, height = result.views.size
+        scale = min(1, _AUX_SHOWN_SIDE / max(width, height))
+        aux = result.registered((max(1, round(width * scale)), max(1, round(height * scale))))
         header = result.stamp_ns, result.frame_id, log_time_ns
         return ReplayFrame(*header, masks, rgb, aux, result.sensors, result.skew_ns)
 
@@ -106,22 +123,24 @@ class ModelMasks:
 def _rival(segmenter: Segmenter, rgb: np.ndarray | None, result: Result) -> Mask | None:
     if not (result.fused or segmenter.card.single_sensor):
         return None
-    aux, gain = (result.aux.pixels, result.aux.gain) if result.aux else (None, None)
-    size = size_of(result.segmentation.labels)
-    other = segmenter.segment(rgb, aux, gain=gain, size=size)
+    views = result.views
+    aux, gain = (views.aux.pixels, views.aux.gain) if views.aux else (None, None)
+    other = segmenter.segment(rgb, aux, gain=gain, size=views.size, rig=views.rig)
     return Mask(other.labels, other.confidence)
 
 
 class RecordedMasks:
     """Runs no model. Where the bag holds the cameras too, their frames go along for the report."""
 
-    refusal = None
+    refusal = rig = found_rig = None
 
     def __init__(self, window: BagWindow, topic: str, settings: Settings, stop: Event) -> None:
         self._window, self._topic, self._settings, self._stop = window, topic, settings, stop
+        self._read_rgb = RgbReader(settings.rgb_bit_depth)
         self._pairer = Pairer(round(settings.max_age * SECOND))
         self.timeline = new_timeline(window)
         self.skipped = 0
+        self.registrations: dict[str, tuple[float, np.ndarray]] = {}
         self.problems: list[str] = []
 
     def items(self, kept: Collection[str] = ()) -> Iterator[ReplayFrame | Record]:
@@ -150,7 +169,7 @@ class RecordedMasks:
         rgb = aux = None
         with suppress(UserError):  # These pictures are only to look at.
             if nearest := self._nearest("rgb", stamp_ns):
-                rgb = decode_rgb(nearest, self._settings.rgb_bit_depth)
+                rgb = self._read_rgb(nearest)
             if nearest := self._nearest("aux", stamp_ns - round(self._settings.time_offset * 1e9)):
                 aux = decode_aux(nearest, self._window.modality)
         return ReplayFrame(

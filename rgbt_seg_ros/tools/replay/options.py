@@ -32,8 +32,12 @@ class BagOptions:
 
     def resolve(self, bag: Bag, runs_model: bool = True) -> tuple[Settings, BagWindow]:
         bag.window_ns(self.start_s, self.end_s)
-        default = Settings(model=MODALITIES[likely_modality(bag, self.topics)].default_model)
-        settings = load_settings(self.config, self.namespace) if self.config else default
+        defaults: dict[str, Any] = {
+            "model": MODALITIES[likely_modality(bag, self.topics)].default_model,
+            "use_sim_time": "/clock" in bag.topics,
+        }
+        config, namespace = self.config, self.namespace
+        settings = load_settings(config, namespace, **defaults) if config else Settings(**defaults)
         changes = {k: str(v) if isinstance(v, Path) else v for k, v in self.parameters.items()}
         settings = replace(settings, **changes)  # type: ignore[arg-type]
         if runs_model and settings.sync != "nearest":

@@ -23,7 +23,7 @@ from .options import BagOptions, open_with_settings
 from .report import write_replay_report
 from .run import Replay
 from .truth import find_truth
-from .writer import REPORT, SUMMARY, ReplayWriter, check_place, choose_topics
+from .writer import REPORT, SUMMARY, ReplayWriter, check_place, choose_topics, write_found_rig
 
 log = logging.getLogger(__name__)
 
@@ -88,6 +88,9 @@ def replay(
         for warning in (each for each in summary["warnings"] if each not in recording.warnings):
             log.warning("Warning: %s", warning)
         try:
+            if masks.found_rig:
+                summary["rig_file"] = str(write_found_rig(out, masks.found_rig))
+                log.info("The rig that the images gave is %s", summary["rig_file"])
             with atomic_path(out / SUMMARY) as draft:
                 draft.write_text(json.dumps(summary, indent=2))
             write_replay_report(out / REPORT, run, settings)

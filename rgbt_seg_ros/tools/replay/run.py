@@ -71,7 +71,12 @@ class Replay:
             counts["labelled_between_masks"] = self.between_masks
             counts["labels_unusable"] = self.truth.unusable
         faults = self.masks.fault_counts if isinstance(self.masks, ModelMasks) else {}
-        notes = {"faults": faults, "complete": not self.cut_short, "warnings": self.warnings()}
+        notes = {
+            "rig": self.masks.rig,
+            "faults": faults,
+            "complete": not self.cut_short,
+            "warnings": self.warnings(),
+        }
         return counts | summarise(self.tally) | notes
 
     def warnings(self) -> list[str]:

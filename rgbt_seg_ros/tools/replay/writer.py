@@ -4,6 +4,7 @@ import errno
 import shutil
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from ...bags import Bag, Record
 from ...bags.writer import BagWriter, refuse_unless_bag
 from ...core.errors import UserError, unknown_name
-from ...core.files import refuse_overwrite
+from ...core.files import atomic_path, refuse_overwrite
 from ...core.labels import Palette
 from ...inference.segmentation import colorize, overlay
 from ...sensors.geometry import resize, size_of
@@ -112,6 +113,16 @@ class ReplayWriter:
     def _overlay(self, rgb: np.ndarray | None, labels: np.ndarray) -> np.ndarray:
         picture = np.zeros_like(labels) if rgb is None else resize(rgb, size_of(labels))
         return overlay(picture, labels, self._classes, self._palette)
+
+
+def write_found_rig(out: Path, text: str) -> Path:
+    """Never over another rig: an earlier run's may have become the user's own."""
+    paths = (out / f"rig_found{f'_{number}' if number > 1 else ''}.yaml" for number in count(1))
+    path = next(p for p in paths if not p.exists() or p.read_bytes() == text.encode())
+    if not path.exists():
+        with atomic_path(path) as draft:
+            draft.write_text(text)
+    return path
 
 
 def _targets(out: Path) -> list[Path]:
