@@ -28,6 +28,7 @@ _ADVICE = {
     'and add <SocketReceiveBufferSize min="10MB"/> under <Internal> in CYCLONEDDS_URI.',
     "zenoh": "Under Zenoh, check that rmw_zenohd is running, and publish the images reliably.",
 }
+_M_ARENA_MAX = -8
 _ALLOCATOR = {
     "MALLOC_MMAP_THRESHOLD_": str(MMAP_THRESHOLD_BYTES),
     "MALLOC_TRIM_THRESHOLD_": str(TRIM_THRESHOLD_BYTES),
@@ -88,6 +89,13 @@ def allocator_variables(environ: Mapping[str, str] = os.environ) -> dict[str, st
     """Raises glibc's thresholds, unless the user has set them."""
     own = any(map(environ.get, _ALLOCATOR)) or "glibc.malloc" in environ.get("GLIBC_TUNABLES", "")
     return {} if own else dict(_ALLOCATOR)
+
+
+def share_one_heap(environ: Mapping[str, str] = os.environ) -> None:
+    """Each activation starts new threads, to which glibc would give heaps of their own. It cannot
+    be made to trim those, so memory would grow by a few megabytes a cycle."""
+    if platform.libc_ver()[0] == "glibc" and "MALLOC_ARENA_MAX" not in environ:
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def release_freed_memory() -> None:

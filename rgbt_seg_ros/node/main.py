@@ -14,7 +14,7 @@ from typing import Any
 from ..core.allocator import keep_freed_memory
 from ..core.errors import BackendError, UserError
 from ..core.faults import Code, Fault, Level
-from .environment import allocator_variables, transport_variables
+from .environment import allocator_variables, share_one_heap, transport_variables
 
 
 class _ToRosLog(logging.Handler):
@@ -72,6 +72,7 @@ def main() -> None:
     os.environ.update(transport_variables())
     if allocator_variables():
         keep_freed_memory()
+    share_one_heap()
     exit_code = 1
     try:
         require_ros()

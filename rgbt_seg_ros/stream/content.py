@@ -1,8 +1,10 @@
 """Whether a second camera's values can be what the model takes them for."""
 
 import logging
+from collections import deque
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from ..sensors.normalise import DepthRange
@@ -15,10 +17,16 @@ _MILLIMETRES_FROM = 10
 _BLANK_SHARE = 0.01
 _SPARSE_SHARES, _OUTSIDE_SHARES = (0.2, 0.25), (0.35, 0.2)
 """Where each fault starts and where it ends. The gap keeps it from flapping."""
-_PLANES_EVERY, _PLANES_KEPT = 4, 0.8
-_FEWEST_PLANE_VOTES, _PLANE_MAJORITIES, _PLANE_SHARES = 30, (3.5, 2.0), (0.008, 0.003)
-"""To reach a verdict, and to keep it. Heat fits a plane by chance on up to 0.5% of lines."""
+_PLANES_EVERY, _PLANES_KEPT, _PLANES_IN_DOUBT = 5, 0.7, 10
+_FEWEST_PLANE_VOTES, _USUAL_LINES = 30, 3000
+_PLANE_MAJORITIES, _PLANE_SHARES = (3.5, 1.2), (0.008, 0.003)
+"""Strict, and lenient where there is other evidence or the verdict stands already.
+
+Heat fits a plane by chance on up to 0.5% of lines.
+"""
+_SPECKLE_RIMS, _SPECKLE = 0.05, np.ones((5, 5), np.uint8)
 _HOLE_RIMS = 0.01
+_FEWEST_ROOMS, _ROOMS_KEPT = 4, 8
 
 
 def sample_of(pixels: np.ndarray) -> np.ndarray:
@@ -33,30 +41,39 @@ class _Planes:
     Along a line across a floor or a wall, disparity is linear and depth is its reciprocal.
     """
 
+    tolerance: float
+    """Of a line's rise."""
     reciprocal: float = 0
     linear: float = 0
     tried: float = 0
     frames: int = 0
+    eager_until: int = _PLANES_IN_DOUBT
+    """It looks at every frame at first, and after one that speaks against the earlier ones."""
 
-    def outvote(self, votes: float, against: float, already: bool) -> bool:
-        needed = max(_PLANE_MAJORITIES[already] * against, _PLANE_SHARES[already] * self.tried)
-        return votes > needed and (already or votes >= _FEWEST_PLANE_VOTES)
+    def outvote(self, votes: float, against: float, lenient: bool) -> bool:
+        needed = max(_PLANE_MAJORITIES[lenient] * against, _PLANE_SHARES[lenient] * self.tried)
+        return votes > needed and (lenient or votes >= _FEWEST_PLANE_VOTES)
 
     @np.errstate(invalid="ignore", divide="ignore", over="ignore")
-    def update(self, sample: np.ndarray) -> None:
+    def update(self, sample: np.ndarray) -> bool:
+        """Whether it looked at this frame."""
         self.frames += 1
-        if self.frames % _PLANES_EVERY != 1:
-            return
+        if self.frames > self.eager_until and self.frames % _PLANES_EVERY:
+            return False
         values = np.where(sample > 0, sample, np.nan).astype(np.float32)
         runs = np.hstack([_runs(lines, step) for lines in (values, values.T) for step in (3, 6)])
         ratios = runs[0] / runs[-1]
         runs = runs[:, (ratios > 1.28) | (ratios < 1 / 1.28)]
         linear, reciprocal = _bend(runs), _bend(1 / runs)
-        self.reciprocal *= _PLANES_KEPT
-        self.reciprocal += int((reciprocal < np.minimum(0.05, linear / 3)).sum())
-        self.tried = _PLANES_KEPT * self.tried + runs.shape[1]
-        self.linear *= _PLANES_KEPT
-        self.linear += int((linear < np.minimum(0.05, reciprocal / 3)).sum())
+        for_reciprocal = int((reciprocal < np.minimum(self.tolerance, linear / 2.5)).sum())
+        for_linear = int((linear < np.minimum(self.tolerance, reciprocal / 2.5)).sum())
+        lead = for_reciprocal - for_linear
+        if abs(lead) >= _FEWEST_PLANE_VOTES and lead * (self.reciprocal - self.linear) < 0:
+            self.eager_until = self.frames + _PLANES_IN_DOUBT
+        self.reciprocal = _PLANES_KEPT * self.reciprocal + for_reciprocal
+        self.linear = _PLANES_KEPT * self.linear + for_linear
+        self.tried = _PLANES_KEPT * self.tried + max(runs.shape[1], _USUAL_LINES)
+        return True
 
 
 def _runs(lines: np.ndarray, step: int) -> np.ndarray:
@@ -75,18 +92,34 @@ class ThermalContent:
     """Notices depth on the thermal topic, which lines up with RGB just as thermal does."""
 
     def __init__(self) -> None:
-        self._planes, self._is_depth = _Planes(), False
+        self._planes, self._is_depth = _Planes(tolerance=0.05), False
+        self._rooms: deque[bool] = deque(maxlen=_ROOMS_KEPT)
 
     def fault(self, pixels: np.ndarray) -> PictureFault | None:
         sample = sample_of(pixels)
-        if pixels.dtype == np.uint8 or (sample < 0).any():
+        if pixels.dtype == np.uint8 or len(sample) < 3 or (sample < 0).any():
             return None
         planes = self._planes
-        planes.update(sample)
-        self._is_depth = planes.outvote(planes.reciprocal, planes.linear, self._is_depth)
+        if planes.update(sample):
+            self._rooms.append(_is_like_a_room(pixels, sample))
+            in_a_room = sum(self._rooms) >= _FEWEST_ROOMS
+            lenient = self._is_depth or in_a_room
+            outvoted = planes.outvote(planes.reciprocal, planes.linear, lenient)
+            self._is_depth = outvoted or (self._is_depth and any(self._rooms))
         if self._is_depth or _has_holes(sample):
             return SensorState.WRONG_STREAM, "looks like depth: pass that topic as depth_topic"
         return None
+
+
+def _is_like_a_room(pixels: np.ndarray, sample: np.ndarray) -> bool:
+    """Smooth, never near zero, and lowest at the bottom, where a street is warmest."""
+    least, low, high = np.percentile(sample, (0.5, 5, 95))
+    _, middle, bottom = (third.mean() for third in np.array_split(sample, 3))
+    if not (0.12 * high < least < 0.75 * high and bottom < 0.9 * middle):
+        return False
+    rows = pixels[:: max(1, len(pixels) // 30), :: max(1, pixels.shape[1] // 160)]
+    bends = np.abs(np.diff(rows.astype(np.float32), 2))
+    return bool((bends > 0.05 * (high - low)).mean() < 0.12)
 
 
 def _has_holes(sample: np.ndarray) -> bool:
@@ -101,9 +134,22 @@ def _has_holes(sample: np.ndarray) -> bool:
     return bool(lowest > 0.1 * median and highest > 1.3 * lowest)
 
 
+def without_speckle(depth: np.ndarray) -> np.ndarray:
+    """Holes that are scattered all over do a model more harm than no depth, so they are filled."""
+    step = max(1, len(depth) // 12)
+    here, next_along, next_down = (
+        part[::step] > 0 for part in (depth[:-1, :-1], depth[:-1, 1:], depth[1:, :-1])
+    )
+    rims = np.count_nonzero((here != next_along) | (here != next_down))
+    if rims <= _SPECKLE_RIMS * here.size:
+        return depth
+    depth = np.nan_to_num(depth, posinf=0, neginf=0)
+    return np.where(depth > 0, depth, cv2.morphologyEx(depth, cv2.MORPH_CLOSE, _SPECKLE))
+
+
 class DepthContent:
     def __init__(self, range_m: DepthRange) -> None:
-        self._range_m, self._planes = range_m, _Planes()
+        self._range_m, self._planes = range_m, _Planes(tolerance=0.12)
         self._state: SensorState | None = None
         self._said_millimetres = False
 

@@ -9,7 +9,7 @@ from ..core.errors import UnusableFrame
 from ..sensors.messages import decode_aux, decode_rgb
 from ..sensors.normalise import INDOOR_RANGE_M, DepthRange, ThermalGain
 from ..sensors.steady_gain import SteadyGain
-from .content import DepthContent, ThermalContent, sample_of
+from .content import DepthContent, ThermalContent, sample_of, without_speckle
 from .sensor_state import PictureFault, SensorState
 
 _BLANK_RGB_RANGE = 24
@@ -69,7 +69,8 @@ class Decoder:
             return _rgb_picture(pixels)
         if self.kind == "depth":
             depth = self._distances.in_standard_units(pixels)
-            return Picture(depth, self._distances.fault(depth))
+            fault = self._distances.fault(depth)
+            return Picture(depth if fault else without_speckle(depth), fault)
         gain = self._gain.update(pixels, stamp_ns)
         blank = SensorState.BLANK, "is blank"
         return Picture(pixels, blank if gain.blank else self._heat.fault(pixels), gain)

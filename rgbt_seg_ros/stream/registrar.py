@@ -14,7 +14,7 @@ from .sensor_state import PictureFault, SensorState
 
 log = logging.getLogger(__name__)
 
-_SETTLED_GAP_NS, _SETTLED_PAIRS, _LONGEST_GAP_NS = 240 * MS, 4, 500 * MS
+_SETTLED_GAP_NS, _SETTLED_PAIRS, _LONGEST_GAP_NS = 240 * MS, 5, 500 * MS
 _DOUBTFUL_GAP_NS = 90 * MS
 
 # A check earns two points if it is certain, and else one.

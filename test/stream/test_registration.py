@@ -164,6 +164,12 @@ def test_float_millimetres_are_converted():
     np.testing.assert_allclose(cameras.views[-1].aux.pixels, room_m(2), rtol=1e-5)
 
 
+def test_scattered_holes_in_depth_are_filled():
+    cameras, kept = Cameras("depth"), noise(0, most=2)[..., 0]
+    assert cameras.play(2, lambda i: room_m(i) * kept, lambda i: rgb_picture(i, SIZE)) == ["both"]
+    np.testing.assert_allclose(cameras.views[-1].aux.pixels, room_m(2), rtol=0.15)
+
+
 def test_a_picture_under_a_running_counter_is_frozen_but_a_still_simulation_is_not():
     def counting(index):
         picture = views(0)[1].copy()

@@ -108,8 +108,8 @@ class Feed:
         if not pair or len(self.registrations) >= _MOST_PICTURES:
             return
         current, misfit = registrar.current, registrar.misfit
-        verdict = misfit[0].value if misfit else "fused"
-        label = f"{verdict}, rig: {current.source.value if current else 'none'}".replace("_", " ")
+        source = current.source.value.replace("_", " ") if current else ""
+        label = misfit[0].value.replace("_", " ") if misfit else f"fused, rig: {source}"
         if label not in self.registrations:
             sizes = size_of(pair.rgb.pixels), size_of(pair.aux.pixels)
             rig = current.rig if current else Rig.same_view(*sizes)

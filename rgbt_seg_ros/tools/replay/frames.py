@@ -86,10 +86,15 @@ class ModelMasks:
 
     @property
     def problems(self) -> list[str]:
-        said = [e for e in self._feed.first_faults.values() if e[1].kind is not Code.UNREGISTERED]
+        refusal = None if self.rig else self.refusal
+        said = [
+            e
+            for e in self._feed.first_faults.values()
+            if self.rig or e[1].kind is not Code.UNREGISTERED
+        ]
         sensors = [s for s in self._feed.snapshot().sensors.values() if s.decode_error]
         return [
-            *filter(None, [None if self.rig else self.refusal]),
+            *filter(None, [refusal]),
             *(f"At {time_s:.1f} s: {fault.text}" for time_s, fault in said),
             *(
                 f"The last skipped {display_name(s.kind)} message: {s.decode_error}"
