@@ -25,3 +25,4 @@
     autoware_min_confidence: 0.9
     inference_timeout: 10.0
     autostart: true
+    # use_sim_time: true  # for a simulator

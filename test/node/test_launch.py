@@ -152,4 +152,4 @@ def test_includes_keep_to_their_own_arguments():
     context.launch_configurations.update(parent)
     front, rear = parameters(rig="front.yaml", model="indoor"), parameters(namespace="rear")
     assert (front["rig"], front["model"], front["use_sim_time"]) == ("front.yaml", "indoor", True)
-    assert (rear["rig"], rear["model"]) == ("", "street")
+    assert rear["rig"] == "" and "model" not in rear

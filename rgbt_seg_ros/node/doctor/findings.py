@@ -30,6 +30,7 @@ _FIXES = {
     **dict.fromkeys(
         (Code.STOPPED, Code.BLANK, Code.RECOVERING), " Check its lens, shutter, cable and driver."
     ),
+    Code.UNREGISTERED: " Given changing scenes, the node also finds a rig by itself.",
     **dict.fromkeys(
         (Code.UNCONFIRMED, Code.MISALIGNED),
         " The node runs on RGB until it has calibrated itself from changing scenes, as "
@@ -118,7 +119,9 @@ class Examination:
 
     def _stream_faults(self, sensor: Sensor, seen: Snapshot) -> Iterator[Fault]:
         for fault in (fault for fault in seen.faults if fault.camera == self.kinds[sensor]):
-            yield replace(fault, level=Level.ERROR, text=fault.text + _FIXES.get(fault.kind, ""))
+            is_the_roi = sensor == "rgb" and fault.kind is Code.UNREGISTERED
+            fix = "" if is_the_roi else _FIXES.get(fault.kind, "")
+            yield replace(fault, level=Level.ERROR, text=fault.text + fix)
 
     def _small_offset(self, offset_ns: int) -> Iterator[Fault]:
         """Within `max_age`, a slow camera and a wrong clock look the same."""
