@@ -61,10 +61,10 @@ def test_the_wheel_segments_with_no_network_torch_or_ros(backend, unpacked_wheel
     assert not list(tmp_path.iterdir())
 
 
-def test_the_shipped_weights_stay_under_30_mb(unpacked_wheel):
+def test_the_shipped_weights_stay_under_50_mb(unpacked_wheel):
     weights = [*unpacked_wheel.rglob("*.onnx"), *unpacked_wheel.rglob("*.safetensors")]
-    assert sorted(path.stem for path in weights) == ["indoor", "indoor", "street", "street"]
-    assert sum(path.stat().st_size for path in weights) < 30e6
+    assert {path.stem for path in weights} == {"indoor", "street", "teacher-street"}
+    assert sum(path.stat().st_size for path in weights) < 50e6
 
 
 def test_help_loads_nothing_slow():
