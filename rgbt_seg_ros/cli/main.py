@@ -5,7 +5,8 @@ import pkgutil
 import sys
 import warnings
 from importlib import import_module
-from importlib.metadata import entry_points
+from importlib.metadata import entry_points, version
+from typing import Annotated
 
 import typer
 
@@ -14,12 +15,28 @@ from ..core.allocator import keep_freed_memory
 from ..core.errors import BackendError, UserError, describe_os_error
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"rgbt-seg {version('rgbt_seg_ros')}")
+        raise typer.Exit
+
+
+def _global_options(
+    _: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the release."),
+    ] = False,
+) -> None:
+    """Typer takes the options that come before a command from this signature."""
+
+
 def build_app() -> typer.Typer:
     """Every module here with a `commands` group joins, and so does every plug-in."""
     app = typer.Typer(
         help="Real-time RGB-thermal and RGB-depth semantic segmentation.",
         no_args_is_help=True,
-        add_completion=False,
+        callback=_global_options,
+        context_settings={"help_option_names": ["-h", "--help"]},
         pretty_exceptions_enable=False,
     )
     for found in pkgutil.iter_modules(cli.__path__):
