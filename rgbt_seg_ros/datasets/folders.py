@@ -1,7 +1,7 @@
 """Datasets that keep RGB, the second sensor and labels in three folders, matched by name."""
 
 import unicodedata
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -19,12 +19,14 @@ from ..sensors.image_files import (
     read_rgb,
     read_thermal,
 )
+from ..sensors.label_files import LabelCoding
 from .boxes import Boxes, box_folders, read_boxes
 from .classes import StandsFor
+from .cvat import MASKS, CvatExport
 from .dataset import Annotation, Dataset, FaultyFrame, Frame, Sample, checked
-from .labelmap import label_coding
+from .labelmap import label_coding, mapped_coding
 from .lists import read_split_list
-from .model_labelled import Reader, uncorrected
+from .model_labelled import Reader, changed, uncorrected
 
 Place = TypeVar("Place")
 
@@ -49,6 +51,8 @@ class FolderLayout:
     has_aux: bool = True
     annotation: Annotation = "masks"
     stands_for: StandsFor = field(default_factory=dict)
+    exports: tuple[CvatExport, ...] = ()
+    """Their masks replace those in the label folder."""
 
     def fits(self, root: Path) -> bool:
         needed = filter(None, (*self._used(self.folders), self.signature))
@@ -99,12 +103,22 @@ class FolderLayout:
         folders = [root / folder.replace("{split}", split) for folder in self.folders]
         if aux_is_partial and not folders[1].is_dir():
             return []
-        files = [images_by_stem(folder) if folder else {} for folder in self._used(folders)]
+        used = self._used(folders)
+        if self.exports and not folders[2].is_dir():
+            used[2] = None
+        files = [images_by_stem(folder) if folder else {} for folder in used]
         present = set().union(*files)
         names = _listed_names(root, split, present) if self._listed else sorted(present)
         if aux_is_partial:
             names = [name for name in names if name in files[1]]
         read = self.read_labels or self._mask_reader(root, folders[2], files[2])
+        for export in self.exports:
+            coding = mapped_coding(self.classes, (), export.colours)
+            read = partial(_read_either, export, coding, read)
+            own = {name: export.masks[name] for name in files[0] if name in export.masks}
+            self._refuse_namesakes(root, split, own)
+            # A frame that came back as it went out must not hide a correction in the folder.
+            files[2] = own | files[2] | changed(folders[2], own, read)
         left_out = uncorrected(folders[2], files[2], read) if self.annotation == "masks" else ()
         layout = replace(self, read_labels=read)
         return [
@@ -112,6 +126,16 @@ class FolderLayout:
             for name in names
             if name not in left_out
         ]
+
+    def _refuse_namesakes(self, root: Path, split: str, exported: Mapping[str, Path]) -> None:
+        for other in (other for other in self._splits(root) if other != split):
+            for name in exported.keys() & images_by_stem(
+                root / self.folders[0].format(split=other)
+            ):
+                raise UserError(
+                    f"{exported[name]} could be for a frame of '{split}' or of '{other}'. "
+                    "Give the frames different names."
+                )
 
     def _mask_reader(self, root: Path, folder: Path, masks: dict[str, Path]) -> Reader:
         palette = self.palette or default_palette(self.classes)
@@ -153,6 +177,10 @@ class FolderLayout:
                 if path.is_file():
                     return read_boxes(path, complete, len(self.classes), size_of(rgb))
         return None
+
+
+def _read_either(export: CvatExport, coding: LabelCoding, other: Reader, path: Path) -> np.ndarray:
+    return export.read(path, coding) if path.is_relative_to(export.path / MASKS) else other(path)
 
 
 def _listed_names(root: Path, split: str, present: Container[str]) -> list[str]:

@@ -38,6 +38,17 @@ def uncorrected(folder: Path, labels: Mapping[str, Path], read: Reader = read_la
     return names
 
 
+def changed(folder: Path, labels: Mapping[str, Path], read: Reader) -> dict[str, Path]:
+    """Those of `labels` that differ from what the model made for the label folder `folder`."""
+    copies = folder.resolve().parent / MODEL_LABELLED
+    made = images_by_stem(copies) if copies.is_dir() else {}
+    return {
+        name: path
+        for name, path in labels.items()
+        if name not in made or not _same_pixels(path, made[name], read)
+    }
+
+
 def _same_pixels(labels: Path, copy: Path, read: Reader) -> bool:
     original = read_labels(copy)
     try:

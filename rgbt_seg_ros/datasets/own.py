@@ -11,13 +11,14 @@ from PIL import ImageColor
 from ..core.class_names import means_background, means_ignore
 from ..core.errors import UserError, unknown_name
 from ..core.files import read_yaml
-from ..core.labels import NO_LABEL, Palette
+from ..core.labels import NO_LABEL, Palette, default_palette
 from ..core.modalities import DEFAULT_MODALITY, MODALITIES, Modality
 from ..sensors.image_files import read_aux
 from .classes import StandsFor
+from .cvat import find_exports
 from .dataset import Annotation
 from .folders import FolderLayout
-from .labelmap import LABELMAP, read_labelmap
+from .labelmap import LABELMAP, new_classes, read_labelmap
 
 DESCRIPTION = "dataset.yaml"
 
@@ -49,8 +50,11 @@ def own_layout(root: Path) -> FolderLayout:
                 key=lambda name: not means_background(name),
             )
         classes = () if annotation == "none" else _classes(values.get("classes"), fewest)
+        exports = tuple(find_exports(root)) if annotation == "masks" else ()
+        if added := new_classes(classes, (n for each in exports for n in each.colours.values())):
+            classes = _classes([*classes, *added], fewest)
         stands_for = _stands_for(values.get("stands_for") or {}, classes)
-        palette = _palette(values.get("palette"), len(classes))
+        palette = _palette(values.get("palette"), classes)
         scale = checked_depth_scale(values.get("depth_scale"))
     except UserError as error:
         raise UserError(f"{path}: {error}") from error
@@ -64,6 +68,7 @@ def own_layout(root: Path) -> FolderLayout:
         has_aux=has_aux,
         annotation=annotation,
         stands_for=stands_for,
+        exports=exports,
     )
 
 
@@ -116,11 +121,12 @@ def _classes(value: Any, fewest: int) -> tuple[str, ...]:
     return classes
 
 
-def _palette(value: Any, class_count: int) -> Palette:
+def _palette(value: Any, classes: tuple[str, ...]) -> Palette:
+    """Classes past its end get colours of their own, so that a new one needs only its name."""
     if value is None:
         return ()
     wrong = UserError(
-        f"`palette` must list {class_count} colours, one a class: [red, green, blue] "
+        f"`palette` must list up to {len(classes)} colours, one a class: [red, green, blue] "
         "from 0 to 255, or '#rrggbb' in quotes."
     )
     try:
@@ -131,6 +137,6 @@ def _palette(value: Any, class_count: int) -> Palette:
     except (TypeError, ValueError) as error:
         raise wrong from error
     levels = [level for colour in palette for level in colour]
-    if len(palette) != class_count or not all(type(v) is int and 0 <= v <= 255 for v in levels):
+    if len(palette) > len(classes) or not all(type(v) is int and 0 <= v <= 255 for v in levels):
         raise wrong
-    return palette
+    return palette + default_palette(classes)[len(palette) :]

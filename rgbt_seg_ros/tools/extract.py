@@ -1,34 +1,40 @@
-"""Frames from a bag as a new dataset, with the model's masks as a start for labelling."""
+"""Frames from a bag as a new dataset, with a model's masks as a start for labelling."""
 
 import csv
+import logging
 from bisect import bisect_left, insort
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from threading import Event
 
 import numpy as np
-import yaml
 
 from ..bags import open_bag
 from ..core.errors import UserError
 from ..core.files import draft_folder, holds_files
-from ..core.modalities import MODALITIES
+from ..core.labels import NO_LABEL
 from ..core.progress import Progress, quietly
+from ..datasets import Frame
+from ..datasets.cvat_upload import write_upload
 from ..datasets.model_labelled import MODEL_LABELLED
-from ..datasets.own import DESCRIPTION
+from ..datasets.writing import describe, stored_size, write_pair, written_pairs
 from ..evaluation.tally import MaskSource
 from ..evaluation.timings import Timings
 from ..inference.segmenter import Segmenter
-from ..rigs.warping import warp
-from ..sensors.geometry import Box, Size, resize, size_of
-from ..sensors.image_files import write_image
+from ..models.card import ModelCard
+from ..sensors.geometry import resize, size_of
+from ..sensors.image_files import read_labels, write_image
 from ..stream.pipeline import Pipeline, Result
 from ..stream.settings import Settings
 from .replay.feed import Feed, Ready
 from .replay.frames import ModelMasks, ReplayFrame
 from .replay.options import BagOptions, open_with_settings
 from .replay.window import BagWindow
+
+log = logging.getLogger(__name__)
 
 VALIDATION_SHARE = 0.2
 _WIDEST_GUARD_S = 10.0
@@ -48,9 +54,13 @@ def extract(
     *,
     count: int = 100,
     spacing_s: float = 1.0,
+    teacher: bool = True,
     progress: Progress = quietly,
 ) -> dict[Candidate, str]:
-    """Gives the frames that were taken, with their splits."""
+    """Gives the frames that were taken, with their splits.
+
+    With `teacher`, the masks are a shipped teacher's, where one is installed for the model.
+    """
     # It never overwrites: the folder may hold days of corrections.
     if out.exists() and (not out.is_dir() or holds_files(out)):
         raise UserError(f"{out} already exists. Choose a new folder.")
@@ -65,6 +75,9 @@ def extract(
                 frames = write_dataset(window, settings, model.segmenter, chosen, draft)
                 for _ in progress(frames, len(chosen), "Writing"):
                     pass
+                card = model.segmenter.card
+                taught = teacher and _teach(draft, card, progress)
+                _finish(draft, card, "a teacher" if taught else f"'{card.name}'")
                 for part in list(draft.iterdir()):
                     part.rename(out / part.name)
     return chosen
@@ -111,7 +124,7 @@ def write_dataset(
     out: Path,
 ) -> Iterator[None]:
     """Plays the bag again, segmenting only the chosen frames, and yields after each."""
-    _describe(out, segmenter, chosen)
+    _list_frames(out, chosen)
     pipeline = Pipeline(settings, segmenter)
     wanted = {(frame.time_s, frame.stamp_ns): split for frame, split in chosen.items()}
     for item in Feed(window, pipeline, Timings(), Event()).items():
@@ -136,17 +149,7 @@ def _spaced(ranked: Sequence[Candidate], count: int, spacing_s: float) -> list[C
     return chosen
 
 
-def _describe(out: Path, segmenter: Segmenter, chosen: dict[Candidate, str]) -> None:
-    card = segmenter.card
-    description = {
-        "modality": card.modality,
-        "classes": list(card.classes),
-        "palette": [list(colour) for colour in card.palette],
-        "origin": f"Masks are model-labelled by '{card.name}'. A frame is left out while its "
-        f"file in labels/ equals its copy in {MODEL_LABELLED}/.",
-    }
-    text = yaml.safe_dump(description, sort_keys=False, default_flow_style=None)
-    (out / DESCRIPTION).write_text(text)
+def _list_frames(out: Path, chosen: dict[Candidate, str]) -> None:
     with (out / "frames.csv").open("w", newline="") as file:
         table = csv.writer(file)
         table.writerow(["name", "split", "bag_time_s", "confidence"])
@@ -157,24 +160,56 @@ def _describe(out: Path, segmenter: Segmenter, chosen: dict[Candidate, str]) -> 
 
 
 def _write_frame(split: Path, result: Result, segmenter: Segmenter) -> None:
-    assert result.aux
-    rgb, labels = result.segmentation.picture, result.segmentation.labels
-    aux = _registered(result.aux.pixels, size_of(rgb), segmenter)
-    images = {MODEL_LABELLED: labels, "labels": labels, "rgb": rgb, segmenter.card.modality: aux}
-    for folder, image in images.items():
-        suffix = ".tiff" if image.dtype == np.float32 else ".png"
-        write_image(split / folder / f"{result.stamp_ns}{suffix}", image)
+    assert result.views.aux
+    card, name, rgb = segmenter.card, str(result.stamp_ns), result.segmentation.picture
+    size = stored_size(size_of(rgb), size_of(result.views.aux.pixels), card.input_size)
+    aux = result.registered(size)
+    assert aux is not None
+    write_pair(split, name, rgb, aux, card.modality)
+    _write_mask(split, name, result.segmentation.labels)
 
 
-def _registered(aux: np.ndarray, size: Size, segmenter: Segmenter) -> np.ndarray:
-    """In the camera's own units, since training normalises it again."""
-    is_depth = MODALITIES[segmenter.card.modality].measures_distance
-    rig, whole = segmenter.rig, Box(0, 0, *size)
-    if rig is None:
-        return resize(aux, size, nearest=is_depth)
-    moved = warp(aux, rig, whole, size, nearest=is_depth)
-    seen = warp(np.ones(aux.shape, np.uint8), rig, whole, size, nearest=True)
-    if is_depth or seen.all():
-        return moved
-    # A thermal zero would be read as something very cold, so "not seen" has to be NaN.
-    return np.where(seen, moved, np.nan).astype(np.float32)
+def _write_mask(split: Path, name: str, labels: np.ndarray) -> None:
+    for folder in (MODEL_LABELLED, "labels"):
+        write_image(split / folder / f"{name}.png", labels)
+
+
+def _teach(root: Path, card: ModelCard, progress: Progress) -> bool:
+    """Replaces the model's masks by the teacher's. Gives whether it did."""
+    if not all(map(find_spec, ("rgbt_seg_training", "safetensors", "timm"))):
+        return False
+    frames, done = list(written_pairs(root, card.modality)), 0
+    try:
+        # By name, as the runtime does not depend on training.
+        masks = import_module("rgbt_seg_training.first_masks")
+        label: Callable[[Frame], np.ndarray] | None = masks.teacher_for(card)
+        if label is None:
+            return False
+        log.info("A teacher labels the frames. On a CPU, each takes seconds.")
+        for split, name, read in progress(frames, len(frames), "Labelling"):
+            outside = read_labels(split / "labels" / f"{name}.png") == NO_LABEL
+            _write_mask(split, name, np.where(outside, np.uint8(NO_LABEL), label(read())))
+            done += 1
+    except UserError as error:
+        if done:
+            raise
+        log.warning("Warning: the masks are the model's own, not a teacher's. %s", error)
+    return bool(done)
+
+
+def _finish(root: Path, card: ModelCard, labeller: str) -> None:
+    """The description, the previews, and what CVAT takes."""
+
+    def with_previews() -> Iterator[tuple[str, np.ndarray, np.ndarray, np.ndarray]]:
+        for split, name, read in written_pairs(root, card.modality):
+            frame = read()
+            preview = resize(card.normalise(frame.aux), size_of(frame.rgb))
+            write_image(split / "preview" / f"{name}.jpg", preview)
+            yield name, frame.rgb, preview, read_labels(split / "labels" / f"{name}.png")
+
+    write_upload(root / "for_cvat", card.classes, card.modality, with_previews())
+    origin = (
+        f"Masks are model-labelled by {labeller}. A frame is left out while its mask equals its "
+        f"copy in {MODEL_LABELLED}/."
+    )
+    describe(root, card, origin)

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rgbt_seg_ros.datasets import open_dataset
+from rgbt_seg_ros.datasets.writing import stored_size, write_pair
 from rgbt_seg_ros.sensors.image_files import read_labels, read_thermal, write_image
 from rgbt_seg_ros.tools.extract import Candidate, choose
 from support.bags import RGB, THERMAL, record, stamp, walk
@@ -68,3 +69,12 @@ def test_extracted_thermal_is_registered_and_marks_what_it_did_not_see(cli, hot_
     (registered,) = map(read_thermal, (tmp_path / "set/train/thermal").iterdir())
     assert registered.shape == (120, 160) and np.isnan(registered[:, :79]).all()
     assert registered[62, 92] > 9000 > registered[50, 92] >= 7000
+
+
+def test_registered_thermal_is_small_on_disk_and_reads_back_exactly(tmp_path):
+    size = stored_size((1920, 1080), (640, 512), (640, 480))
+    counts = np.random.default_rng(0).integers(7000, 7200, size[::-1]).astype(np.float32)
+    counts[:, :100] = np.nan
+    write_pair(tmp_path, "a", np.zeros((9, 16, 3), np.uint8), counts, "thermal")
+    assert size == (640, 360) and (tmp_path / "thermal/a.tiff").stat().st_size < 4e5
+    np.testing.assert_equal(read_thermal(tmp_path / "thermal/a.tiff"), counts)

@@ -19,11 +19,12 @@ from rgbt_seg_training.data import Crops
 from rgbt_seg_training.frames import Entry, TrainingFrames, fit_frame
 from rgbt_seg_training.int8 import simulate_int8
 from rgbt_seg_training.label_sets import LabelSets
+from rgbt_seg_training.labeller import best_labels
 from rgbt_seg_training.learner import Learner
 from rgbt_seg_training.networks import build_network
 from rgbt_seg_training.recipe import load_recipe
 from rgbt_seg_training.trainer import train_run
-from rgbt_seg_training.validation import best_labels, predict_logits
+from rgbt_seg_training.validation import predict_logits
 from support.training import SMALL, events
 
 RESUMABLE = [*SMALL, "max_steps=55", "validate_every=20", "int8_tuning=0.1"]

@@ -14,12 +14,12 @@ from rgbt_seg_ros.models.card import CARD_KEY, ModelCard
 from .networks import build_network
 from .networks.base import Network, NetworkSpec
 from .settings import parse_settings
+from .shipped import SHIPPED
 
 BEST = "best.safetensors"
 """The checkpoint that a run folder stands for."""
 
 _SPEC_KEY = "rgbt_seg.network"
-_SHIPPED = Path(__file__).parent / "checkpoints"
 
 
 @dataclass(frozen=True)
@@ -38,15 +38,21 @@ class Checkpoint:
             draft.write_bytes(save(weights, metadata))
 
 
-def load_checkpoint(source: str | Path) -> Checkpoint:
-    """From a run folder, a safetensors file or a shipped model's name; in evaluation mode."""
+def checkpoint_path(source: str | Path) -> Path:
+    """From a run folder, a safetensors file or a shipped model's name."""
     path = Path(source)
     if path.is_dir() and (path / BEST).is_file():
         path /= BEST
     elif not path.is_file():
-        path = _SHIPPED / f"{source}.safetensors"
+        path = SHIPPED / f"{source}.safetensors"
     if not path.is_file():
         raise UserError(f"{source} is not a checkpoint, a shipped model or a run with a {BEST}.")
+    return path
+
+
+def load_checkpoint(source: str | Path) -> Checkpoint:
+    """In evaluation mode."""
+    path = checkpoint_path(source)
     try:
         with safe_open(path, "pt") as stored:
             metadata = stored.metadata() or {}
@@ -59,6 +65,13 @@ def load_checkpoint(source: str | Path) -> Checkpoint:
     return Checkpoint(network.eval(), ModelCard.from_json(card, path))
 
 
+def class_weights_of(network: Network) -> set[str]:
+    """The names of the weights that name classes: those whose shape follows their number."""
+    spec = network.spec
+    wider = build_network(replace(spec, classes=(*spec.classes, ""))).state_dict()
+    return {name for name, own in network.state_dict().items() if own.shape != wider[name].shape}
+
+
 def take_weights(source: Network, target: Network) -> None:
     """Start `target` from `source`. Classes are matched by name, and new ones start untrained."""
     old, new = source.spec, target.spec
@@ -68,10 +81,9 @@ def take_weights(source: Network, target: Network) -> None:
             f"modality={old.modality}."
         )
     known = source.state_dict()
-    # The layers that name classes are those whose shape follows the number of classes.
-    wider = build_network(replace(new, classes=(*new.classes, ""))).state_dict()
+    naming = class_weights_of(target)
     for name, weights in target.state_dict().items():
-        names_classes = weights.shape != wider[name].shape
+        names_classes = name in naming
         if name not in known or (not names_classes and known[name].shape != weights.shape):
             raise UserError(f"That checkpoint needs options={old.options or {}}.")
         if not names_classes:

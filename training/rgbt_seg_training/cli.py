@@ -1,30 +1,21 @@
 """Training's `rgbt-seg` commands. They load torch only when they run."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import os
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option, Typer
 
 from rgbt_seg_ros.cli import options
-from rgbt_seg_ros.core.errors import UserError
 from rgbt_seg_ros.core.files import refuse_overwrite
 
 from . import import_cli
+from .adapt import cli as adapt_cli
+from .extra import training_extra
 
 commands = Typer()
 commands.add_typer(import_cli.commands)
-
-
-@contextmanager
-def training_extra() -> Iterator[None]:
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        raise UserError(
-            f"This command needs {error.name}. In the checkout, run: pip install '.[train]'"
-        ) from error
+commands.add_typer(adapt_cli.commands)
 
 
 @commands.command()
@@ -43,6 +34,8 @@ def train(
         from .trainer import train_run
 
     train_run(chosen, data, out, resume)
+    if chosen.network != "teacher" and os.environ.get("RANK", "0") == "0":
+        print(f"Next: rgbt-seg export {out} --out {out.resolve().name}.onnx")
 
 
 @commands.command()
@@ -70,4 +63,5 @@ def export(
     with training_extra():
         from .export import export_run, parse_size
 
-    export_run(run, out, parse_size(size) if size else None, data or (), score, checkpoint)
+    parsed = parse_size(size) if size else None
+    print(export_run(run, out, parsed, data or (), score, checkpoint).describe())

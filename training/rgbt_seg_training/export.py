@@ -5,7 +5,8 @@ import logging
 import re
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
 from math import ceil
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rgbt_seg_ros.backends.onnxruntime import OnnxRuntimeBackend
+from rgbt_seg_ros.backends.openvino import _MOST_INT8_LOSS, runs_int8_well
 from rgbt_seg_ros.core.errors import UserError
 from rgbt_seg_ros.core.files import atomic_path
 from rgbt_seg_ros.core.labels import NO_LABEL
@@ -44,6 +46,37 @@ from .run_folder import run_datasets, run_recipe
 _FEWEST_HELD_OUT, _MOST_HELD_OUT = 35, 200
 
 logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Exported:
+    path: Path
+    int8_loss: float | None
+    has_int8_ranges: bool
+
+    def describe(self) -> str:
+        """With the precision that `auto` gives it on this machine's CPU, and why."""
+        backend = "openvino" if find_spec("openvino") else "onnxruntime"
+        with Segmenter(self.path, backend, threads=1) as segmenter:
+            precision = segmenter.backend.precision
+        return (
+            f"Wrote {self.path}, which agrees with its checkpoint.\n"
+            f"On this CPU it will run in {precision}: {self._why(precision)}."
+        )
+
+    def _why(self, precision: str) -> str:
+        if not self.has_int8_ranges:
+            return "with no dataset (--data), it holds no int8 ranges"
+        if self.int8_loss is None:
+            return f"it takes {_FEWEST_HELD_OUT} frames with masks to measure what int8 costs"
+        cost = f"int8 costs {self.int8_loss:.2f} mIoU"
+        if self.int8_loss > _MOST_INT8_LOSS:
+            return f"{cost}, over the limit of {_MOST_INT8_LOSS}. See int8_tuning in training.md"
+        if precision == "int8":
+            return f"{cost}, within the limit of {_MOST_INT8_LOSS}"
+        if runs_int8_well():
+            return f"{cost}, but failed the model's guard"
+        return f"{cost}, so OpenVINO will choose int8 on a CPU with VNNI"
 
 
 class Deployed(nn.Module):
@@ -94,7 +127,9 @@ def export_run(
     data: Sequence[Path] = (),
     score_split: str | None = None,
     checkpoint_out: Path | None = None,
-) -> None:
+    model_labelled: bool = False,
+) -> Exported:
+    """`model_labelled` masks can compare two precisions, but cannot calibrate confidence."""
     checkpoint = load_checkpoint(source)
     if checkpoint.network.takes_features:
         raise UserError(
@@ -110,19 +145,25 @@ def export_run(
     if score_split and not dataset:
         raise UserError("--score needs --data.")
     frames = [f for each in datasets if each.has_aux for f in dataset_frames(each, card)]
-    if not frames:
-        logger.warning("With no dataset (--data), the file holds no int8 scales.")
-    recipe, held_out = run_recipe(Path(source)), []
-    if dataset and dataset.annotation == "masks":
-        held_out = split(dataset, bool(recipe and recipe.train_on_validation))[1]
+    recipe = run_recipe(Path(source))
+    trained: list[Sample] = []
+    held_out: list[Sample] = []
+    if dataset and model_labelled:
+        trained = list(dataset.samples("train"))
+    elif dataset and dataset.annotation == "masks":
+        trained, held_out = split(dataset, bool(recipe and recipe.train_on_validation))
         held_out = held_out[:: ceil(len(held_out) / _MOST_HELD_OUT) or 1]
     if dataset and len(held_out) >= _FEWEST_HELD_OUT:
         card = fit_temperature(checkpoint.network, card, dataset, held_out)
     network, temperature = checkpoint.network, card.confidence_temperature
     traced = trace(network, card.input_size, temperature)
     graph = finish_model(traced, card, frames)
-    if dataset and frames and len(held_out) >= _FEWEST_HELD_OUT:
-        card = replace(card, scores=card.scores | _int8_loss(graph, card, dataset, held_out))
+    if dataset and frames and len(held_out) + len(trained) >= _FEWEST_HELD_OUT:
+        # The cost is a difference between two precisions, which training frames show too.
+        spread = np.linspace(0, len(trained) - 1, max(0, _FEWEST_HELD_OUT - len(held_out)))
+        samples = [*held_out, *(trained[round(place)] for place in spread)]
+        logger.info("Measuring int8 on %d frames, %d held out.", len(samples), len(held_out))
+        card = replace(card, scores=card.scores | _int8_loss(graph, card, dataset, samples))
     with atomic_path(out) as draft:
         _write_card(graph, card, draft)
         _check(
@@ -137,7 +178,7 @@ def export_run(
             _write_card(graph, card, draft)
     if checkpoint_out:
         replace(checkpoint, card=card).save(checkpoint_out, compact=True)
-    logger.info("Wrote %s, which agrees with its checkpoint.", out)
+    return Exported(out, card.scores.get(INT8_LOSS), bool(frames))
 
 
 def parse_size(text: str) -> tuple[int, int]:
@@ -188,7 +229,6 @@ def _int8_loss(
         masks = [Mask(inputs.letterbox.to_frame(each, NO_LABEL)) for each in labels]
         tally.add(Observation(sample.name, masks, truth=frame.labels))
     exact, coarse = (model.matrix.scores().miou for model in tally.models)
-    logger.info("On %d held-out frames, int8 costs %.2f mIoU.", len(samples), exact - coarse)
     return {INT8_LOSS: round(exact - coarse, 2)}
 
 

@@ -9,6 +9,8 @@ from rgbt_seg_ros.cli import options
 from rgbt_seg_ros.core.errors import UserError
 from rgbt_seg_ros.core.files import refuse_overwrite
 
+from .extra import training_extra
+
 commands = Typer()
 
 
@@ -19,7 +21,6 @@ def import_cainet(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Turn a checkpoint that CAINet's authors published into a run."""
-    from .cli import training_extra
 
     if out.is_file():
         raise UserError(f"{out} is a file; --out takes a folder.")

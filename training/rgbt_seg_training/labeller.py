@@ -71,6 +71,11 @@ class Labeller:
         return self._network(pixels[0] * with_rgb, pixels[1], features, alive)[0].float()
 
 
+def best_labels(scores: Tensor, like: np.ndarray) -> np.ndarray:
+    scores = functional.interpolate(scores[None], like.shape, mode="bilinear")
+    return scores.max(1).indices[0].byte().cpu().numpy()
+
+
 def teacher_pixels(
     frame: Frame, card: ModelCard, cells: tuple[int, ...], has_aux: bool
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -17,6 +17,7 @@ from .int8 import round_kernels, simulate_int8
 from .losses import Criterion, distillation
 from .networks.base import Network, network_inputs
 from .recipe import Recipe
+from .retention import Retention
 from .schedule import Schedule
 
 
@@ -32,6 +33,7 @@ class Learner(LightningModule):
         crops: Crops,
         recipe: Recipe,
         schedule: Schedule,
+        retention: Retention | None = None,
     ) -> None:
         super().__init__()
         self.network, self.teacher = network.train(), teacher
@@ -41,7 +43,9 @@ class Learner(LightningModule):
         pixels, allowed = torch.tensor(1e6 * crops.class_shares), crops.frames.sets.allowed()
         self.criterion = Criterion(recipe.loss, pixels.float(), torch.from_numpy(allowed))
         self.hint_loss = HintLoss(network) if recipe.hint_teacher else None
-        self.in_int8 = False
+        self.in_int8, self.retention = False, retention
+        if retention:
+            retention.hold(network)
         if teacher is not None:
             teacher.requires_grad_(False)
         avoid_slow_kernels(network)
@@ -85,9 +89,10 @@ class Learner(LightningModule):
         frozen = (
             (batch["features"].permute(0, 3, 1, 2), batch["alive"]) if "features" in batch else ()
         )
-        terms, logits = self.network.losses(
-            rgb * alive[:, :1], aux * alive[:, 1:], batch["labels"], self.criterion, stage, *frozen
-        )
+        seen, labels = (rgb * alive[:, :1], aux * alive[:, 1:]), batch["labels"]
+        terms, logits = self.network.losses(*seen, labels, self.criterion, stage, *frozen)
+        if self.retention:
+            terms["retention"] = self.retention(*seen, logits, labels, len(self.criterion.sets))
         if self.hint_loss:
             terms["hints"] = self.recipe.hint_weight * self.hint_loss(batch["hints"])
         if self.teacher or self.recipe.teacher == "self":
@@ -124,17 +129,20 @@ class Learner(LightningModule):
 
     def configure_optimizers(self) -> Any:
         recipe = self.recipe
-        groups: dict[tuple[bool, bool], list[Tensor]] = {}
+        groups: dict[tuple[bool, bool, float], list[Tensor]] = {}
         for name, parameter in self.named_parameters():
             if parameter.requires_grad:
-                groups.setdefault(("encoder." in name, parameter.ndim > 1), []).append(parameter)
+                rate = self.retention.rate(name.removeprefix("network.")) if self.retention else 1
+                # Decay would wear away whatever the frames do not renew.
+                decays = parameter.ndim > 1 and not self.retention
+                groups.setdefault(("encoder." in name, decays, rate), []).append(parameter)
         settings = [
             {
                 "params": parameters,
-                "lr": recipe.learning_rate * (recipe.encoder_rate if in_encoder else 1),
+                "lr": recipe.learning_rate * rate * (recipe.encoder_rate if in_encoder else 1),
                 "weight_decay": recipe.weight_decay if decays else 0,
             }
-            for (in_encoder, decays), parameters in groups.items()
+            for (in_encoder, decays, rate), parameters in groups.items()
         ]
         optimizer = {
             "adamw": lambda: torch.optim.AdamW(settings, fused=True),

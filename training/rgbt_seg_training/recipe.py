@@ -49,6 +49,7 @@ class Recipe:
     options: dict[str, Any] = field(default_factory=dict)
     pretrained: bool = True
     init: str | None = None
+    retain: bool | Literal["auto"] = "auto"
     freeze_stems: bool | Literal["auto"] = True
     classes: tuple[str, ...] = ()
     shares: dict[str, PositiveFloat] = field(default_factory=dict)
@@ -107,7 +108,14 @@ def load_recipe(name_or_path: str, overrides: Sequence[str] = ()) -> Recipe:
     path = shipped.get(name_or_path, Path(name_or_path))
     if not path.suffix and not path.is_file():
         raise unknown_name("recipe", name_or_path, shipped)
-    values = read_yaml(path)
+    return _parsed(read_yaml(path), overrides)
+
+
+def changed(recipe: Recipe, overrides: Sequence[str]) -> Recipe:
+    return _parsed(asdict(recipe), overrides)
+
+
+def _parsed(values: dict[str, Any], overrides: Sequence[str]) -> Recipe:
     for override in overrides:
         _apply(override, values)
     return parse_settings(Recipe, values)

@@ -27,7 +27,7 @@ from .checkpoint import BEST, Checkpoint, load_checkpoint, take_weights
 from .data import Crops, FeatureCrops
 from .deadline import Deadline
 from .features import best_device, has_bf16
-from .frames import Entry, TrainingFrames, entries_of, generated_dataset, split
+from .frames import GENERATED, Entry, TrainingFrames, entries_of, generated_dataset, split
 from .hints import HINTS, write_hints
 from .label_sets import LabelSets, named_classes
 from .labeller import Labeller
@@ -36,6 +36,7 @@ from .networks import build_network
 from .networks.base import Network, NetworkSpec
 from .progress import StepBar
 from .recipe import Recipe
+from .retention import Retention, unseen_classes
 from .run_folder import check_run_folder, describe_run, run_recipe
 from .schedule import Schedule
 from .validation import RESUME_STATE, Validation
@@ -83,7 +84,8 @@ def train_run(recipe: Recipe, data: Sequence[Path], run: Path, resume: bool = Fa
         describe_run(run, recipe, data)
     crops = _crops(frames, recipe, network, run)
     distils_from = teacher.network if teacher and not labels_first else None
-    learner = Learner(network, distils_from, crops, recipe, schedule)
+    retention = _retention(recipe, network, frames, resume_from)
+    learner = Learner(network, distils_from, crops, recipe, schedule, retention)
 
     logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
     # Lightning's advice on workers, evaluation-mode teachers and resuming does not apply here.
@@ -112,7 +114,36 @@ def train_run(recipe: Recipe, data: Sequence[Path], run: Path, resume: bool = Fa
     )
     trainer.fit(learner, ckpt_path=resume_from, weights_only=True)
     if first_process:
-        logger.info("Saved %s. Next: rgbt-seg export %s --out %s.onnx", run / BEST, run, card.name)
+        logger.info("Saved %s.", run / BEST)
+
+
+def _retention(
+    recipe: Recipe, network: Network, frames: TrainingFrames, resume_from: Path | None
+) -> Retention | None:
+    if not (recipe.init and recipe.retain) or network.takes_features:
+        return None
+    # A resumed run goes on as it began.
+    state = torch.load(resume_from, "cpu", mmap=True)["state_dict"] if resume_from else None
+    if state and not any(name.startswith("retention.") for name in state):
+        return None
+    parent, classes = load_checkpoint(recipe.init).network, network.spec.classes
+    if dropped := [name for name in parent.spec.classes if name not in classes]:
+        logger.warning(
+            "The new model will not have these classes of %s: %s. To keep them, list them in "
+            "classes=[...] with your own.",
+            recipe.init,
+            ", ".join(dropped),
+        )
+    real = [entry.dataset.root != GENERATED for entry in frames.entries]
+    unseen = unseen_classes(parent, classes, frames.counts[real].sum(0))
+    if unseen:
+        logger.info(
+            "No label shows %s. They are held as %s knows them, but may still slip.",
+            ", ".join(unseen),
+            recipe.init,
+        )
+    is_needed = bool(unseen) or (recipe.retain is True and len(dropped) < len(parent.spec.classes))
+    return Retention(parent, classes, unseen) if is_needed else None
 
 
 def _takes_generated_scenes(recipe: Recipe, classes: tuple[str, ...]) -> bool:

@@ -10,7 +10,6 @@ import numpy as np
 import torch
 from lightning.pytorch import Callback, Trainer
 from torch import Tensor
-from torch.nn import functional
 
 from rgbt_seg_ros.core.errors import UserError
 from rgbt_seg_ros.core.files import atomic_path
@@ -22,7 +21,7 @@ from rgbt_seg_ros.models.card import ModelCard
 
 from .checkpoint import BEST, Checkpoint
 from .frames import fit_frame
-from .labeller import Labeller
+from .labeller import Labeller, best_labels
 from .learner import Learner
 from .networks.base import Network, network_inputs
 from .schedule import Schedule
@@ -39,11 +38,6 @@ def predict_logits(network: Network, frame: Frame) -> Tensor:
     device = next(network.parameters()).device
     rgb, aux = (torch.tensor(plane[None], device=device) for plane in (frame.rgb, frame.aux))
     return network(*network_inputs(rgb, aux))[0].float()
-
-
-def best_labels(scores: Tensor, like: np.ndarray) -> np.ndarray:
-    scores = functional.interpolate(scores[None], like.shape, mode="bilinear")
-    return scores.max(1).indices[0].byte().cpu().numpy()
 
 
 class Validation(Callback):

@@ -1,0 +1,166 @@
+"""From a recording to a model of one's own: `adapt`, and the labelling loop as its page has it."""
+
+import json
+import re
+import shlex
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import torch
+
+from rgbt_seg_ros import Segmenter, UserError
+from rgbt_seg_ros.demo.scene import street_scene
+from rgbt_seg_ros.sensors.image_files import read_labels, write_image
+from rgbt_seg_training import shipped
+from rgbt_seg_training.adapt import steps
+from rgbt_seg_training.adapt.choice import choose, signature
+from rgbt_seg_training.adapt.lessons import trusted_labels
+from rgbt_seg_training.checkpoint import Checkpoint, load_checkpoint
+from rgbt_seg_training.networks import build_network
+from rgbt_seg_training.networks.base import NetworkSpec
+from rgbt_seg_training.retention import Retention
+from support.bags import RGB, THERMAL, record, stamp
+from support.cvat import write_export
+
+SIZE = 160, 120
+QUICK = ["max_steps=2", "batch_size=2", "crop_size=[96,96]", "augment.generated_scenes=0"]
+
+
+@pytest.fixture(scope="module")
+def scenes():
+    return [street_scene(seed, size=SIZE) for seed in range(22)]
+
+
+@pytest.fixture(scope="module")
+def bag(scenes, tmp_path_factory):
+    messages = (
+        (topic, picture, stamp(index, hz=2))
+        for index, scene in enumerate(scenes)
+        for topic, picture in ((RGB, scene.rgb), (THERMAL, scene.aux))
+    )
+    return record(tmp_path_factory.mktemp("recorded") / "bag", messages)
+
+
+@pytest.fixture
+def ship_teacher(teacher_double, tmp_path, monkeypatch):
+    """In place of the shipped teachers: one that is sure that all it sees is class 2."""
+    monkeypatch.setattr(shipped, "SHIPPED", tmp_path / "shipped")
+
+    def ship(card):
+        spec = NetworkSpec("teacher", teacher_double, card.modality, card.classes, {})
+        network = build_network(spec)
+        network.classifier.bias.data[2] = 50
+        small = replace(card, input_size=(64, 48))
+        Checkpoint(network, small).save(tmp_path / "shipped/teacher-double.safetensors")
+
+    return ship
+
+
+def test_varied_frames_are_chosen_and_the_last_held_out(scenes):
+    signatures = [signature(scene.rgb, scene.aux) for scene in scenes]
+    darker = signature(scenes[0].rgb // 2, scenes[0].aux)
+    chosen = choose([signatures[0], darker, *signatures], 100)
+    assert list(chosen) == [0, *range(3, 24)]
+    assert list(chosen.values()) == ["train"] * 19 + ["test"] * 3
+    with pytest.raises(UserError, match="too alike: 3 of 60"):
+        choose(signatures[:3] * 20, 100)
+    with pytest.raises(UserError, match="only 5 frames"):
+        choose(signatures[:5], 100)
+
+
+def test_an_unsure_or_contradicted_teacher_teaches_nothing():
+    def row(*second_class):
+        share = torch.tensor([second_class])
+        return torch.stack([1 - share, share])
+
+    both = row(0.9, 0.55, 0.1, 0.6, 0.1, 0.8)
+    blind, sure_otherwise = row(*[0.48] * 6), row(0.9, 0.6, 0.1, 0.6, 0.1, 0.05)
+    assert trusted_labels(both, [blind, sure_otherwise]).tolist() == [[1, 1, 0, 255, 0, 255]]
+
+
+def test_retention_holds_only_the_classes_that_a_label_does_not_name():
+    parent = load_checkpoint("street").network
+    retention = Retention(parent, (*parent.spec.classes, "new"))
+    rgb, aux = torch.full((1, 3, 64, 64), 90.0), torch.full((1, 1, 64, 64), 120.0)
+    before = parent(rgb, aux)
+
+    def loss(raised, label):
+        logits = torch.cat([before, before[:, :1]], 1)
+        logits[:, raised] += 20
+        return retention(rgb, aux, logits, torch.full((1, 64, 64), label).byte(), 0).item()
+
+    assert loss(8, label=2) > 0.1
+    assert max(loss(2, label=2), loss(-1, label=2), loss(8, label=255)) < 1e-5
+
+
+@pytest.mark.slow
+def test_adapt_resumes_after_a_kill_and_says_what_it_made(
+    bag, ship_teacher, cli, tmp_path, monkeypatch
+):
+    street, out = load_checkpoint("street"), tmp_path / "mine.onnx"
+    small = replace(street, card=replace(street.card, input_size=SIZE))
+    small.save(tmp_path / "small.safetensors")
+    words = "adapt", bag, "--out", out, "--model", tmp_path / "small.safetensors", *QUICK
+    assert "No teacher is shipped" in cli(*words).stderr
+    ship_teacher(small.card)
+    lesson, taught = steps.lesson, []
+
+    def fail_once_and_add_a_class(*arguments):
+        taught.append(None)
+        if len(taught) == 5:
+            raise UserError("Stopped.")
+        labels = lesson(*arguments)
+        labels[:4] = 0
+        return labels
+
+    monkeypatch.setattr(steps, "lesson", fail_once_and_add_a_class)
+    assert "Stopped." in cli(*words).stderr
+    assert "other values for: count" in cli(*words, "--count", 21).stderr
+    done = cli(*words)
+    assert done.returncode == 0 and "not accuracy" in done.stdout and "will run in" in done.stdout
+    assert len(taught) == 1 + len(list(tmp_path.glob("mine.adapt/frames/*/rgb/*")))
+    assert "not accuracy" in (tmp_path / "mine.adapt/report.html").read_text()
+    card = Segmenter(out, "onnxruntime", precision="int8").card
+    assert card.name == "mine" and "model-labelled" in card.training_data
+    tuned = load_checkpoint(tmp_path / "mine.adapt").network
+    assert tuned.classifier.bias[2] > street.network.classifier.bias[2]
+    torch.testing.assert_close(dict(tuned.named_buffers()), dict(street.network.named_buffers()))
+    assert "already exists" in cli(*words).stderr
+
+
+@pytest.mark.slow
+def test_a_folder_whose_images_do_not_line_up_is_refused(ship_teacher, cli, tmp_path):
+    ship_teacher(load_checkpoint("street").card)
+    for seed in range(20):
+        scene = street_scene(seed, size=(320, 240))
+        write_image(tmp_path / f"frames/rgb/{seed}.png", scene.rgb)
+        write_image(tmp_path / f"frames/thermal/{seed}.png", scene.aux[:, ::-1])
+    assert "is mirrored" in cli("adapt", tmp_path / "frames", "--out", tmp_path / "m.onnx").stderr
+
+
+@pytest.mark.slow
+def test_the_documented_commands_run_on_what_extract_writes(
+    bag, ship_teacher, cli, tmp_path, monkeypatch
+):
+    card = load_checkpoint("street").card
+    ship_teacher(card)
+    monkeypatch.chdir(tmp_path)
+    assert cli("extract", bag, "--out", "my_dataset", "--count", 5).returncode == 0
+    masks = {path.stem: read_labels(path) for path in Path("my_dataset").glob("*/labels/*")}
+    assert all((mask == 2).all() for mask in masks.values())
+    assert len(list(Path("my_dataset").glob("*/preview/*"))) == len(masks) == 5
+    for mask in masks.values():
+        mask[:40] = len(card.classes)
+    write_export(tmp_path / "my_dataset/task.zip", (*card.classes, "forklift"), masks)
+
+    page = (Path(__file__).parents[2] / "docs/training.md").read_text()
+    train, export, evaluate = map(shlex.split, re.findall(r"^rgbt-seg (.+)", page, re.M)[:3])
+    trained = cli(*train, *QUICK, f"input_size={list(SIZE)}")
+    assert trained.returncode == 0 and "No label shows unlabeled, car, bike" in trained.stderr
+    rows = [load_checkpoint(each).network.classifier.weight for each in ("runs/mine", "street")]
+    assert torch.equal(rows[0][8], rows[1][8]) and not torch.equal(rows[0][2], rows[1][2])
+    assert "it takes 35 frames" in cli(*export).stdout
+    compared = cli(*evaluate)
+    assert all(word in compared.stdout for word in ("street", "mine", "forklift"))
+    assert json.loads(cli(*evaluate, "--json").stdout)["iou"]["forklift"] == 0

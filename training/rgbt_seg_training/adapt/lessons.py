@@ -1,0 +1,48 @@
+"""The teacher's labels, less all that it is unsure of or contradicts itself on."""
+
+import cv2
+import numpy as np
+from torch import Tensor
+from torch.nn import functional
+
+from rgbt_seg_ros.core.labels import NO_LABEL
+from rgbt_seg_ros.datasets import Frame
+from rgbt_seg_ros.sensors.geometry import resize, size_of
+
+from ..labeller import Labeller
+
+_SURE, _LIKELY = 0.7, 0.5
+"""The probability that a patch must reach somewhere, and that each of its pixels must."""
+
+
+def lesson(teacher: Labeller, frame: Frame) -> np.ndarray:
+    """Labels at the RGB image's size."""
+    sensors = (True, True), (True, False), (False, True)
+    both, *alone = (teacher.probabilities(frame, *alive) for alive in sensors)
+    # Finer than the teacher's cells, so that edges are smooth, but not as large as a 4K frame.
+    finer = [
+        functional.interpolate(each[None], scale_factor=4, mode="bilinear")[0]
+        for each in (both, *alone)
+    ]
+    return resize(trusted_labels(finer[0], finer[1:]), size_of(frame.rgb), nearest=True)
+
+
+def trusted_labels(both: Tensor, alone: list[Tensor]) -> np.ndarray:
+    """From probabilities, classes first: the two sensors' together, and each one's alone.
+
+    A sensor contradicts the pair if it is surer of another class. One that sees nothing, such as
+    RGB at night, is rarely that sure. Sureness is judged by the patch, since a threshold on each
+    pixel would wear small people away.
+    """
+    (sureness, labels), *others = (
+        [part.cpu().numpy() for part in each.max(0)] for each in (both, *alone)
+    )
+    likely = sureness >= _LIKELY
+    for own_sureness, own_labels in others:
+        likely &= (own_labels == labels) | (own_sureness <= sureness)
+    trusted = np.full(labels.shape, NO_LABEL, np.uint8)
+    for label in np.unique(labels):
+        where = likely & (labels == label)
+        patches = cv2.connectedComponents(where.view(np.uint8))[1]
+        trusted[np.isin(patches, np.unique(patches[where & (sureness >= _SURE)]))] = label
+    return trusted
