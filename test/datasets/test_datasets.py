@@ -88,7 +88,7 @@ def test_frames_without_the_other_rendering_are_left_out(tmp_path):
         ("modality: thermal\nclasses: a, b", "`classes` must list"),
         ("modality: thermal\nclasses: [a, no]", "Class 1 .* quotes"),
         ("modality: thermal\nclasses: [a, a]", "listed 2 times"),
-        ("modality: thermal\nclasses: [a, b]\npalette: [[1, 2, 3]]", "2 colours"),
+        ("modality: thermal\nclasses: [a, b]\npalette: [red, blue, lime]", "2 colours"),
         ("modality: thermal\nclasses: [a, b]\npalette: [[1, 2, 3], [0.5, 1, 0]]", "2 colours"),
         ("modality: depth\nclasses: [a, b]\ndepth_scale: 1000", "0.001 for millimetres"),
         ("modality: depth\nclasses: [a, b]\ndepthscale: 0.1", "Did you mean 'depth_scale'"),

@@ -196,15 +196,16 @@ def parse_size(text: str) -> tuple[int, int]:
 def _check(
     deployed: Deployed, traced: onnx.ModelProto, path: Path, frames: Sequence[ArrayPair]
 ) -> None:
-    """Confidence is compared before the kernels are rounded to fp16, which moves it near ties."""
+    """The graph must match closely. Rounding its kernels to fp16 then moves pixels near ties."""
     backend, unrounded = OnnxRuntimeBackend(load_model(path)), cpu_runner(traced)
     for rgb, aux in frames:
-        expected = deployed(torch.tensor(rgb[None]), torch.tensor(aux[None, :, :, None]))
-        same = min(
-            np.mean(backend.run(rgb, aux)[0] == expected[0][0].numpy()),
-            np.mean(np.abs(unrounded(rgb, aux)[1] - expected[1].int().numpy()) <= 2),
-        )
-        if same < 0.995:
+        inputs = torch.tensor(rgb[None]), torch.tensor(aux[None, :, :, None])
+        labels, confidence = (each.int().numpy() for each in deployed(*inputs))
+        exact = unrounded(rgb, aux)
+        close = min(np.mean(exact[0] == labels), np.mean(np.abs(exact[1] - confidence) <= 2))
+        stored = np.mean(backend.run(rgb, aux)[0] == labels[0])
+        if close < 0.995 or stored < 0.98:
+            same = min(close, stored)
             raise UserError(
                 f"The export agrees with its checkpoint on only {same:.1%} of pixels, "
                 "so it was not written."
