@@ -1,9 +1,13 @@
 """Options that the commands which read a bag share."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from ..tools.replay import BagOptions
 
 _FOUND = "Found by itself where only one fits."
 
@@ -13,3 +17,23 @@ ThermalTopic = Annotated[str | None, Option("--thermal-topic", help=f"The therma
 DepthTopic = Annotated[str | None, Option("--depth-topic", help=f"The depth topic. {_FOUND}")]
 Start = Annotated[float, Option("--start", help="Seconds into the bag to start at.")]
 End = Annotated[float | None, Option("--end", help="Seconds into the bag to stop at.")]
+Config = Annotated[Path | None, Option(help="The node's parameter file. Options win over it.")]
+Namespace = Annotated[
+    str | None, Option(help="The node to read --config for, where it fits several.")
+]
+Backend = Annotated[str | None, Option(help="auto, tensorrt, openvino or onnxruntime.")]
+Precision = Annotated[str | None, Option(help="auto, fp32, fp16, bf16 or int8.")]
+
+
+def chosen(
+    topics: Mapping[str, str | None],
+    config: Path | None,
+    namespace: str | None,
+    start_s: float,
+    end_s: float | None,
+    **parameters: Any,
+) -> "BagOptions":
+    from ..tools.replay import BagOptions
+
+    given = {name: value for name, value in parameters.items() if value}
+    return BagOptions(topics, config, namespace, given, start_s, end_s)

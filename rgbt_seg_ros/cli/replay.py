@@ -1,35 +1,22 @@
-"""`rgbt-seg replay` and `rgbt-seg extract`."""
+"""`rgbt-seg replay`."""
 
-import logging
 import signal
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from threading import Event
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
 from ..core.errors import UserError
 from ..core.modalities import camera_topics
 from . import bag_options, options, scoring
-
-if TYPE_CHECKING:
-    from ..tools.replay import BagOptions
+from .bag_options import Backend, Config, Namespace, Precision
 
 commands = typer.Typer()
-log = logging.getLogger(__name__)
 
 INTERRUPTED = 130
-
-Config = Annotated[
-    Path | None, typer.Option(help="The node's parameter file. Options win over it.")
-]
-Namespace = Annotated[
-    str | None, typer.Option(help="The node to read --config for, where it fits several.")
-]
-Backend = Annotated[str | None, typer.Option(help="auto, tensorrt, openvino or onnxruntime.")]
-Precision = Annotated[str | None, typer.Option(help="auto, fp32, fp16, bf16 or int8.")]
 
 
 @commands.command()
@@ -82,7 +69,7 @@ def replay(
         result = run(
             bag,
             out,
-            _options(topics, config, namespace, start, end, model=first, **given),
+            bag_options.chosen(topics, config, namespace, start, end, model=first, **given),
             rivals=rivals,
             truth_topic=truth_topic,
             truth_dir=truth_dir,
@@ -105,56 +92,6 @@ def replay(
     if not summary["complete"]:
         raise typer.Exit(INTERRUPTED)
     scoring.enforce(result)
-
-
-@commands.command()
-def extract(
-    bag: bag_options.Bag,
-    out: Annotated[Path, typer.Option(help="The new dataset's folder.")],
-    count: Annotated[int, typer.Option(min=1, help="The most frames to take.")] = 100,
-    spacing: Annotated[float, typer.Option(min=0, help="The fewest seconds between two.")] = 1.0,
-    rgb_topic: bag_options.RgbTopic = None,
-    thermal_topic: bag_options.ThermalTopic = None,
-    depth_topic: bag_options.DepthTopic = None,
-    model: scoring.OneModel = None,
-    config: Config = None,
-    namespace: Namespace = None,
-    rig: scoring.Rig = None,
-    aligned: scoring.Aligned = False,
-    backend: Backend = None,
-    precision: Precision = None,
-    start: bag_options.Start = 0.0,
-    end: bag_options.End = None,
-) -> None:
-    """Make a dataset of a bag's least confident frames, with model-labelled masks to correct."""
-    from ..tools.extract import extract as run
-
-    topics = camera_topics(rgb_topic, thermal_topic, depth_topic)
-    given = {"rig": rig, "aligned": aligned, "backend": backend, "precision": precision}
-    chosen_options = _options(topics, config, namespace, start, end, model=model, **given)
-    chosen = run(
-        bag, out, chosen_options, count=count, spacing_s=spacing, progress=scoring.with_progress
-    )
-    if not (val := list(chosen.values()).count("val")):
-        log.warning("Warning: too few frames lie far enough apart for a val split. Add one.")
-    print(
-        f"Wrote {len(chosen) - val} train and {val} val frames to {out}, least confident first in "
-        "frames.csv. Their masks are model-labelled: each counts once it is corrected in labels/."
-    )
-
-
-def _options(
-    topics: Mapping[str, str | None],
-    config: Path | None,
-    namespace: str | None,
-    start_s: float,
-    end_s: float | None,
-    **parameters: Any,
-) -> "BagOptions":
-    from ..tools.replay import BagOptions
-
-    given = {name: value for name, value in parameters.items() if value}
-    return BagOptions(topics, config, namespace, given, start_s, end_s)
 
 
 @contextmanager

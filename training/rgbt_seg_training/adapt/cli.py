@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from rgbt_seg_ros.cli import bag_options, options, scoring
-from rgbt_seg_ros.cli.replay import Config, Namespace
+from rgbt_seg_ros.cli.bag_options import Config, Namespace
 from rgbt_seg_ros.core.files import refuse_overwrite
 from rgbt_seg_ros.core.modalities import camera_topics
 
@@ -49,17 +49,14 @@ def adapt(
     """Tune a model to the cameras in a recording, with no labels. Run it again to resume."""
     refuse_overwrite(out, overwrite)
     with training_extra():
-        from rgbt_seg_ros.tools.replay import BagOptions
-
         from .report import NOT_ACCURACY
         from .steps import adapt as run
 
     topics = camera_topics(rgb_topic, thermal_topic, depth_topic)
-    given = {name: value for name, value in (("rig", rig), ("aligned", aligned)) if value}
     result = run(
         source,
         out,
-        BagOptions(topics, config, namespace, given, start, end),
+        bag_options.chosen(topics, config, namespace, start, end, rig=rig, aligned=aligned),
         model=model,
         teacher=teacher,
         count=count,
