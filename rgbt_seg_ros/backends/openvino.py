@@ -16,7 +16,7 @@ from ..models.model import Model
 from ..models.precision import with_precision
 from .base import Backend, CompileError, first_that_compiles
 
-_MOST_INT8_LOSS = 0.5
+MOST_INT8_LOSS = 0.5
 
 
 def import_openvino() -> Any:
@@ -53,7 +53,7 @@ class OpenVinoBackend(Backend):
         if precision == "fp16" or (precision == "bf16" and not has_bf16):
             raise UserError(f"OpenVINO cannot run {precision} on this CPU. Use fp32 or int8.")
         int8_loss = model.card.scores.get(INT8_LOSS, float("inf"))
-        offered = {"int8": int8_loss <= _MOST_INT8_LOSS and runs_int8_well(), "bf16": has_bf16}
+        offered = {"int8": int8_loss <= MOST_INT8_LOSS and runs_int8_well(), "bf16": has_bf16}
         candidates = [name for name, usable in offered.items() if usable] + ["fp32"]
         if precision != "auto":
             candidates = [precision]

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rgbt_seg_ros.backends.onnxruntime import OnnxRuntimeBackend
-from rgbt_seg_ros.backends.openvino import _MOST_INT8_LOSS, runs_int8_well
+from rgbt_seg_ros.backends.openvino import MOST_INT8_LOSS, runs_int8_well
 from rgbt_seg_ros.core.errors import UserError
 from rgbt_seg_ros.core.files import atomic_path
 from rgbt_seg_ros.core.labels import NO_LABEL
@@ -70,10 +70,10 @@ class Exported:
         if self.int8_loss is None:
             return f"it takes {_FEWEST_HELD_OUT} frames with masks to measure what int8 costs"
         cost = f"int8 costs {self.int8_loss:.2f} mIoU"
-        if self.int8_loss > _MOST_INT8_LOSS:
-            return f"{cost}, over the limit of {_MOST_INT8_LOSS}. See int8_tuning in training.md"
+        if self.int8_loss > MOST_INT8_LOSS:
+            return f"{cost}, over the limit of {MOST_INT8_LOSS}. See int8_tuning in training.md"
         if precision == "int8":
-            return f"{cost}, within the limit of {_MOST_INT8_LOSS}"
+            return f"{cost}, within the limit of {MOST_INT8_LOSS}"
         if runs_int8_well():
             return f"{cost}, but failed the model's guard"
         return f"{cost}, so OpenVINO will choose int8 on a CPU with VNNI"

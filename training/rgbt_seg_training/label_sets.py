@@ -18,6 +18,8 @@ from rgbt_seg_ros.sensors.geometry import Box
 
 _CORE = (0.35, 0.6)
 """The share of a box's width and height, about its centre, that is taken to be the object."""
+_SMALL_CORE, _SMALL_HEIGHT = (0.6, 0.85), 0.125
+"""A box under this share of the frame high is too small for the teacher to outline."""
 
 
 def named_classes(datasets: Sequence[Dataset]) -> tuple[str, ...]:
@@ -67,8 +69,9 @@ class LabelSets:
         for label, box in sorted(frame.boxes.items, key=lambda item: -np.prod(item[1].size)):
             inside = box.crop(codes)
             inside[inside != table[label]] = NO_LABEL
+            shares = _SMALL_CORE if box.height < _SMALL_HEIGHT * len(codes) else _CORE
             width, height = (
-                max(1, round(s * side)) for s, side in zip(_CORE, box.size, strict=True)
+                max(1, round(s * side)) for s, side in zip(shares, box.size, strict=True)
             )
             core = Box((box.width - width) // 2, (box.height - height) // 2, width, height)
             core.crop(inside)[:] = table[label]
