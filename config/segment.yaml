@@ -2,6 +2,11 @@
 # docs/node.md describes every parameter. Times are in seconds.
 /**:
   ros__parameters:
+    # cameras: [front, rear]  # several pairs: see two_cameras.yaml
+    # rgb_topic: /camera/image_raw
+    # thermal_topic: /boson/image_raw
+    # depth_topic: /camera/depth/image_rect_raw
+
     # model: street  # or indoor, which a depth topic selects, or a model file
     backend: auto  # or tensorrt, openvino, onnxruntime
     precision: auto
@@ -19,6 +24,11 @@
     time_offset: 0.0  # added to thermal or depth stamps
     max_age: 0.2
     skip_repeats: true  # use_sim_time turns it off
+
+    base_frame: base_link
+    ground_height: 0.0  # metres: the ground's z in base_frame
+    # drivable: [road, bump]
+    bonnet: 0.0  # the share of the image's height that shows the vehicle
 
     jpeg_quality: 80
     # autoware_classes: ["car_stop: obstacle"]

@@ -20,15 +20,12 @@ from launch_ros.parameter_descriptions import ParameterValue
 from launch_ros.utilities import prefix_namespace
 
 from rgbt_seg_ros.core.errors import UserError
-from rgbt_seg_ros.core.modalities import MODALITIES
 from rgbt_seg_ros.node.environment import allocator_variables, config_folder, transport_variables
 from rgbt_seg_ros.stream.parameter_files import NODE_NAME, node_parameters
 from rgbt_seg_ros.stream.settings import Settings
 
-CAMERAS = ("rgb", *MODALITIES)
 ARGUMENTS = {
     "config": ("segment.yaml", "A parameter file, or the name of a shipped one."),
-    **{f"{kind}_topic": (f"{kind}/image", f"The {kind} camera's topic.") for kind in CAMERAS},
     "namespace": ("", "The namespace of the node and of its relative topics."),
     "respawn": ("false", "Restarts the node if it exits."),
     "rviz": ("false", "Opens RViz on the node's pictures."),
@@ -70,6 +67,9 @@ class ScopedDescription(LaunchDescription):
             name: table[name] if name in self._given else default
             for name, (default, _) in DECLARED.items()
         }
+        # A pair's own, such as front.rig, cannot be declared before the config is read.
+        ours = table.keys() if self._before is None else self._given
+        arguments |= {name: table[name] for name in ours if name.partition(".")[2] in PARAMETERS}
         if self._before is not None:
             table.clear()
             table.update(self._before)
@@ -85,9 +85,9 @@ def nodes(context: LaunchContext, given: dict[str, str]) -> list[Node]:
     namespace = prefix_namespace(pushed, given["namespace"] or None) or "/"
     # Merged here: launch_ros would let the order of the file's sections outrank an argument.
     values = node_parameters(config_file(given["config"]), namespace) | {
-        name: given[name] if kind is str else yaml.safe_load(given[name])
-        for name, (kind, _) in PARAMETERS.items()
-        if given[name]
+        name: text if PARAMETERS[name.rpartition(".")[2]][0] is str else yaml.safe_load(text)
+        for name, text in given.items()
+        if text and name not in ARGUMENTS
     }
     segmentation = Node(
         package="rgbt_seg_ros",
@@ -95,7 +95,6 @@ def nodes(context: LaunchContext, given: dict[str, str]) -> list[Node]:
         name=NODE_NAME,
         namespace=namespace,
         parameters=[{k: ParameterValue(v) for k, v in values.items() if v not in (None, [])}],
-        remappings=[(f"{kind}/image", given[f"{kind}_topic"]) for kind in CAMERAS],
         additional_env=transport_variables() | allocator_variables(),
         respawn=IfCondition(given["respawn"]).evaluate(context),
         respawn_delay=1.0,

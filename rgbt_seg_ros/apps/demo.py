@@ -1,18 +1,24 @@
 """The demo: the real node, played frames over topics on this machine."""
 
 import logging
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from ..consumers.footing import drivable_classes
+from ..consumers.scan import Scan, Scanner
+from ..consumers.view import View
 from ..core.errors import UserError
 from ..core.files import refuse_overwrite
 from ..core.modalities import DEFAULT_MODALITY, MODALITIES
 from ..datasets import open_dataset
-from ..demo.scene import street_scene
+from ..demo.scene import CAMERA_POSE, street_camera, street_scene
 from ..evaluation.tally import Mask, MaskSource, Observation, Tally
+from ..models.card import ModelCard
 from ..models.model import load_model
 from ..node.playback import play
 from ..sensors.messages import decode_labels, decode_rgb
@@ -69,16 +75,28 @@ def demo(
         log.info("Playing a generated night street. It shows the path, not the model's accuracy.")
 
     pairs, parameters = [(f.rgb, f.aux) for f in frames], {"model": model, "backend": backend}
-    played = play(pairs, modality, parameters, len(pairs), rate_hz, overlay=True, keep=True)
+    # Only the generated street has a known camera, and only some models know a road.
+    has_scan = not dataset and bool(drivable_classes(card.classes))
+    topics = ["overlay", "confidence"] if has_scan else ["overlay"]
+    played = play(pairs, modality, parameters, len(pairs), rate_hz, topics=topics, keep=True)
+    masks = {number: decode_labels(message) for number, message in played.kept["mask"].items()}
     if tally:
         for number, frame in enumerate(frames):
-            mask = Mask(decode_labels(played.masks[number])) if number in played.masks else None
+            mask = Mask(masks[number]) if number in masks else None
             tally.add(Observation(str(number), [mask], truth=frame.labels))
-    overlays = {number: decode_rgb(message) for number, message in played.overlays.items()}
-    write_pictures(out, frames, overlays, card, _UNRELATED_FRAMES_HZ if dataset else 30)
+    overlays = {number: decode_rgb(message) for number, message in played.kept["overlay"].items()}
+    scans = _scans(masks, played.kept["confidence"], card) if has_scan else {}
+    write_pictures(out, frames, overlays, scans, card, _UNRELATED_FRAMES_HZ if dataset else 30)
     median_ms, p99_ms = np.percentile(played.latencies_ms, (50, 99)).tolist()
     miou = tally.models[0].matrix.scores().miou if tally else None
     files = out / PICTURE, out / VIDEO
-    return DemoResult(
-        len(frames), len(played.masks), played.rate_hz, median_ms, p99_ms, miou, files
-    )
+    return DemoResult(len(frames), len(masks), played.rate_hz, median_ms, p99_ms, miou, files)
+
+
+def _scans(
+    masks: Mapping[int, np.ndarray], confidences: Mapping[int, Any], card: ModelCard
+) -> dict[int, Scan]:
+    """Made here from the node's masks: without tf2_msgs, it could not be told the camera's pose."""
+    scanner = Scanner(View(street_camera(), CAMERA_POSE), card.classes)
+    both = masks.keys() & confidences.keys()
+    return {number: scanner(masks[number], decode_labels(confidences[number])) for number in both}

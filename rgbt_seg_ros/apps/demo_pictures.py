@@ -1,4 +1,4 @@
-"""What the demo shows: RGB, the second sensor and the node's overlay, side by side."""
+"""What the demo shows: RGB, the second sensor, the node's overlay and the scan, side by side."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import closing
@@ -7,6 +7,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from ..consumers.scan import Scan
+from ..consumers.scan_picture import draw_scan
 from ..datasets import Frame
 from ..inference.segmentation import as_rgb
 from ..models.card import ModelCard
@@ -21,21 +23,31 @@ def write_pictures(
     out: Path,
     frames: Sequence[Frame],
     overlays: Mapping[int, np.ndarray],
+    scans: Mapping[int, Scan],
     card: ModelCard,
     video_hz: float,
 ) -> None:
     """The picture is of the frame whose labels hold the most classes."""
+    numbers = [number for number in overlays if number in scans or not scans]
+
+    def picture(number: int) -> np.ndarray:
+        return _side_by_side(frames[number], overlays[number], scans.get(number), card)
+
     out.mkdir(parents=True, exist_ok=True)
     with closing(Video(out / VIDEO, video_hz)) as video:
-        for number, overlay in overlays.items():
-            video.add(_side_by_side(frames[number], overlay, card))
-    richest = max(overlays, key=lambda number: len(np.unique(frames[number].labels[::4, ::4])))
-    write_image(out / PICTURE, _side_by_side(frames[richest], overlays[richest], card))
+        for number in numbers:
+            video.add(picture(number))
+    richest = max(numbers, key=lambda number: len(np.unique(frames[number].labels[::4, ::4])))
+    write_image(out / PICTURE, picture(richest))
 
 
-def _side_by_side(frame: Frame, overlay: np.ndarray, card: ModelCard) -> np.ndarray:
+def _side_by_side(
+    frame: Frame, overlay: np.ndarray, scan: Scan | None, card: ModelCard
+) -> np.ndarray:
     greys = resize(card.normalise(frame.aux), size_of(frame.rgb))
     panels = {"RGB": frame.rgb, card.modality: greys, "segmentation/overlay": overlay}
+    if scan:
+        panels["The scan, from above"] = draw_scan(scan, (len(overlay), len(overlay)))
     titled = []
     for title, panel in panels.items():
         panel = as_rgb(panel)

@@ -27,6 +27,12 @@ VIDEO_TYPES = {
     ),
 }
 """Their fields, since Humble's bags embed no definitions."""
+_LABEL_TYPES = {
+    "vision_msgs/msg/VisionClass": "uint16 class_id, string class_name",
+    "vision_msgs/msg/LabelInfo": (
+        "std_msgs/Header header, vision_msgs/VisionClass[] class_map, float32 threshold"
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -47,7 +53,7 @@ Stored = tuple[Channel, int, bytes]
 def standard_types(is_ros1: bool = False) -> Typestore:
     """Images are the same in every release, so reading them needs no embedded definition."""
     types = get_typestore(Stores.ROS1_NOETIC if is_ros1 else Stores.ROS2_HUMBLE)
-    for name, fields in VIDEO_TYPES.items():
+    for name, fields in (VIDEO_TYPES | _LABEL_TYPES).items():
         types.register(get_types_from_msg(fields.replace(", ", "\n"), name))
     if _TF not in types.fielddefs:
         types.register(get_types_from_msg("geometry_msgs/TransformStamped[] transforms", _TF))

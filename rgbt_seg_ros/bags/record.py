@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import shortened
-from ..core.units import SECOND
-from ..sensors.messages import image_fields
-from .channel import HEADER, IMAGE, Channel, standard_types
+from ..sensors.message_maker import MessageMaker
+from .channel import Channel, standard_types
 from .damage import Damaged, parsing
 from .storage import uncompressed
 
@@ -66,14 +65,16 @@ def record_of(topic: str, message: Any, log_time_ns: int) -> Record:
     return Record(Channel(topic, message.__msgtype__, False), log_time_ns, bytes(data))
 
 
-def stored_header(stamp_ns: int, frame_id: str) -> Any:
-    types: Any = standard_types().types
-    return types[HEADER](types["builtin_interfaces/msg/Time"](*divmod(stamp_ns, SECOND)), frame_id)
+def _new(kind: str, /, **fields: Any) -> Any:
+    return standard_types().types[kind](**fields)
+
+
+STORED_MESSAGES = MessageMaker(_new)
+"""In rosbags' own types."""
+stored_header = STORED_MESSAGES.header
 
 
 def stored_image(
     image: np.ndarray, stamp_ns: int, frame_id: str, encoding: str | None = None
 ) -> Any:
-    """A sensor_msgs/Image in rosbags' own types."""
-    types: Any = standard_types().types
-    return types[IMAGE](stored_header(stamp_ns, frame_id), **image_fields(image, encoding))
+    return STORED_MESSAGES.image(image, stored_header(stamp_ns, frame_id), encoding)

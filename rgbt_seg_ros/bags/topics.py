@@ -10,6 +10,7 @@ import numpy as np
 
 from ..core.errors import UserError
 from ..core.modalities import MODALITIES
+from ..rigs.camera_info import TRANSPORT_SUFFIXES
 from ..sensors.encodings import ENCODINGS
 from ..sensors.messages import stored_pixels
 from ..sensors.thermal import crop_telemetry, stacked_counts
@@ -20,7 +21,7 @@ from .video import has_pyav, needs_pyav
 TRUTH_TOPIC = "/ground_truth"
 CLASSES_NOTE = "ground_truth_classes"
 
-_TRANSPORTS = ("", "/compressed", "/compressedDepth", "/zstd", "/ffmpeg", "/foxglove", "/theora")
+_TRANSPORTS = ("", *TRANSPORT_SUFFIXES)
 _MOST_LISTED, _MOST_LOOKED_AT = 12, 32
 """Each look at a topic's pictures reads the bag's index anew."""
 _NARROW_SPREAD, _COLDEST_KELVIN, _LEAST_COUNT = 1.6, 200, 1500
@@ -66,13 +67,18 @@ def no_single_topic(bag: Bag, role: str, fitting: list[str]) -> UserError:
     return UserError(f"{problem} in {bag.path}. Choose one with --{role}-topic:{listing}")
 
 
+def recorded_as(bag: Bag, name: str) -> str | None:
+    """`name` as the bag spells it, in whichever transport, if that topic holds images."""
+    spelt = {topic.strip("/"): topic for topic in _all_image_topics(bag)}
+    wanted = (name.strip("/") + transport for transport in _TRANSPORTS)
+    return next((spelt[topic] for topic in wanted if topic in spelt), None)
+
+
 def image_topic(bag: Bag, name: str) -> str:
-    """`name` as the bag spells it, if that topic holds images."""
+    """As `recorded_as`, or else an error that lists the likeliest topics."""
+    if topic := recorded_as(bag, name):
+        return _readable(bag, [topic])[0]
     topics = _all_image_topics(bag)
-    for transport in _TRANSPORTS:
-        for topic in topics:
-            if topic.strip("/") == name.strip("/") + transport:
-                return _readable(bag, [topic])[0]
     topics.sort(key=lambda topic: -SequenceMatcher(None, name, topic).ratio())
     raise UserError(f"{bag.path} has no images on {name}. It has:{_listing(bag, topics)}")
 

@@ -7,6 +7,14 @@ from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
+from rosbags.interfaces import (
+    Qos,
+    QosDurability,
+    QosHistory,
+    QosLiveliness,
+    QosReliability,
+    QosTime,
+)
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
 from rosbags.typesys import (
     Stores,
@@ -24,6 +32,19 @@ from .record import Record, stored_image
 from .storage import is_storage
 
 log = logging.getLogger(__name__)
+
+_UNSET = QosTime(0, 0)
+_LATCHED = Qos(
+    history=QosHistory.KEEP_LAST,
+    depth=1,
+    reliability=QosReliability.RELIABLE,
+    durability=QosDurability.TRANSIENT_LOCAL,
+    deadline=_UNSET,
+    lifespan=_UNSET,
+    liveliness=QosLiveliness.AUTOMATIC,
+    liveliness_lease_duration=_UNSET,
+    avoid_ros_namespace_conventions=False,
+)
 
 
 class BagWriter:
@@ -52,9 +73,10 @@ class BagWriter:
         message = stored_image(image, stamp_ns, frame_id)
         self.write(topic, message, stamp_ns if log_time_ns is None else log_time_ns)
 
-    def write(self, topic: str, message: Any, log_time_ns: int) -> None:
+    def write(self, topic: str, message: Any, log_time_ns: int, latched: bool = False) -> None:
         """A message of one of rosbags' standard types."""
-        connection, types = self._connection(Channel(topic, message.__msgtype__, False), True)
+        channel = Channel(topic, message.__msgtype__, False, qos=(_LATCHED,) if latched else ())
+        connection, types = self._connection(channel, True)
         self._write(connection, log_time_ns, types.serialize_cdr(message, message.__msgtype__))
 
     def copy(self, record: Record) -> None:

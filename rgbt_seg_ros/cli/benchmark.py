@@ -23,6 +23,7 @@ _SECTIONS = {
     "calls": "calls:measure_calls",
     "steps": "calls:measure_steps",
     "node": "live:measure_node",
+    "cameras": "live:measure_cameras",
     "offline": "offline:measure_offline",
 }
 
@@ -30,7 +31,8 @@ _SECTIONS = {
 @commands.command()
 def benchmark(
     only: Annotated[
-        list[str] | None, typer.Option(help="calls, steps, node, offline or pytorch. Repeatable.")
+        list[str] | None,
+        typer.Option(help="calls, steps, node, cameras, offline or pytorch. Repeatable."),
     ] = None,
     backend: options.Backend = "auto",
     precision: options.Precision = "auto",
@@ -50,7 +52,7 @@ def benchmark(
         if name not in sections:
             raise unknown_name("section", name, sections)
     chosen = only or list(sections)
-    if "node" in chosen and find_spec("rclpy"):
+    if {"node", "cameras"} & {*chosen} and find_spec("rclpy"):
         from ..node.environment import stay_on_this_machine
 
         stay_on_this_machine()

@@ -21,20 +21,21 @@ def doctor(
     thermal_topic: Annotated[str | None, Option(help=f"The thermal topic. {_NODES}")] = None,
     depth_topic: Annotated[str | None, Option(help=f"The depth topic. {_NODES}")] = None,
     config: Annotated[Path | None, Option(help=f"A parameter file. {_NODES}")] = None,
-    namespace: Annotated[str | None, Option(help="The rig to examine, of several.")] = None,
+    namespace: Annotated[str | None, Option(help="The node to examine, of several.")] = None,
+    camera: Annotated[str | None, Option(help="One of its cameras. By default, all.")] = None,
     seconds: Annotated[float, Option(min=0.5, max=600, help="How long to listen.")] = 3.0,
     as_json: options.Json = False,
 ) -> None:
     """Listen to the live topics, and say what is wrong and how to fix it."""
     from ..node.main import require_ros
-    from ..stream.settings import load_settings
+    from ..stream.settings import load_pairs
 
     topics = camera_topics(rgb_topic, thermal_topic, depth_topic)
-    settings = load_settings(config, namespace) if config else None
+    pairs = load_pairs(config, namespace) if config else None
     require_ros()
-    from ..node.doctor.visit import consult
+    from ..node.doctor.visit import Request, consult
 
-    report = consult(topics, settings, namespace, seconds)
+    report = consult(Request(topics, pairs, camera, seconds), namespace)
     problems = [fault.text for fault in report.faults if fault.level]
     notes = [fault.text for fault in report.faults if not fault.level]
     if as_json:

@@ -3,6 +3,7 @@
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from threading import Event
 from typing import Annotated
@@ -17,6 +18,8 @@ from .bag_options import Backend, Config, Namespace, Precision
 commands = typer.Typer()
 
 INTERRUPTED = 130
+
+Camera = Annotated[str | None, typer.Option(help="The pair to read, of a node's several cameras.")]
 
 
 @commands.command()
@@ -36,12 +39,13 @@ def replay(
         str | None, typer.Option(help="Score the masks recorded on this topic, and run no model.")
     ] = None,
     model: scoring.Models = None,
-    config: Config = None,
-    namespace: Namespace = None,
+    config: bag_options.Config = None,
+    namespace: bag_options.Namespace = None,
+    camera: Camera = None,
     rig: scoring.Rig = None,
     aligned: scoring.Aligned = False,
-    backend: Backend = None,
-    precision: Precision = None,
+    backend: bag_options.Backend = None,
+    precision: bag_options.Precision = None,
     start: bag_options.Start = 0.0,
     end: bag_options.End = None,
     keep: Annotated[
@@ -49,7 +53,7 @@ def replay(
         typer.Option(
             metavar="TOPIC",
             help="Also write this topic: one of the bag's, a pattern such as '*', or "
-            "/segmentation/confidence, color or overlay. Repeatable.",
+            "any of the node's outputs, such as /segmentation/scan. Repeatable.",
         ),
     ] = None,
     labels: Annotated[bool, typer.Option("--labels", help="Also write label PNGs.")] = False,
@@ -65,11 +69,12 @@ def replay(
     first, rivals = model[0] if model else None, (model or [])[1:]
     topics = camera_topics(rgb_topic, thermal_topic, depth_topic)
     given = {"rig": rig, "aligned": aligned, "backend": backend, "precision": precision}
+    chosen = bag_options.chosen(topics, config, namespace, start, end, model=first, **given)
     with _stopping_gently() as stop:
         result = run(
             bag,
             out,
-            bag_options.chosen(topics, config, namespace, start, end, model=first, **given),
+            replace(chosen, camera=camera),
             rivals=rivals,
             truth_topic=truth_topic,
             truth_dir=truth_dir,

@@ -48,6 +48,13 @@ class Code(Enum):
     RIG_REPLACED = auto()
     CLOCK_OFFSET = auto()
 
+    # Of the scan and the cloud, while someone listens to them.
+    NO_CAMERA_INFO = auto()
+    NO_POSE = auto()
+    NO_GROUND = auto()
+    NO_DRIVABLE_CLASS = auto()
+    BLIND_SCAN = auto()
+
     # Of the node.
     OVERLOADED = auto()
     SLOW_BACKEND = auto()

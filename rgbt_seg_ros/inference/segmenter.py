@@ -1,13 +1,15 @@
 """Arrays in, `Segmentation` out."""
 
 from collections.abc import Sequence
+from copy import copy
 from pathlib import Path
-from threading import Lock
+from threading import Event
 
 import numpy as np
 
 from ..backends import open_backend
 from ..core.errors import BackendError, UserError
+from ..core.fair_lock import FairLock
 from ..core.labels import NO_LABEL
 from ..core.modalities import MODALITIES, one_given
 from ..models.model import Model, load_model
@@ -43,8 +45,7 @@ class Segmenter:
         self.rig = load_rig(Path(rig).expanduser()) if isinstance(rig, str | Path) else rig
         self.preprocessor = Preprocessor(self.card, self.rig, roi, aligned)
         self.backend = open_backend(self.model, backend, precision, threads)
-        self._lock = Lock()
-        self._closed = False
+        self._lock, self._closed = FairLock(), Event()
 
     def __call__(
         self,
@@ -83,7 +84,7 @@ class Segmenter:
             )
         inputs = self.preprocessor(rgb, aux, gain=gain, size=size, rig=rig)
         with self._lock:
-            if self._closed:
+            if self._closed.is_set():
                 raise UserError("This Segmenter has been closed.")
             try:
                 labels, confidence = self.backend.run(inputs.rgb, inputs.aux)
@@ -117,9 +118,15 @@ class Segmenter:
         """The thermal or depth image as greys on an RGB frame of `size`; 0 where it saw nothing."""
         return self.preprocessor.register(aux, size, gain)[0]
 
+    def with_roi(self, roi: Sequence[int] | None) -> "Segmenter":
+        """Another on the same back end. Their calls take turns, and closing either closes both."""
+        other = copy(self)
+        other.preprocessor = Preprocessor(self.card, self.rig, roi, self.preprocessor.aligned)
+        return other
+
     def close(self) -> None:
         with self._lock:
-            self._closed = True
+            self._closed.set()
             self.backend.close()
 
     def __enter__(self) -> "Segmenter":

@@ -3,21 +3,24 @@
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from threading import Thread
 from typing import Any, Protocol
 
 from rclpy.callback_groups import ReentrantCallbackGroup
+from rclpy.exceptions import NameValidationException
 from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.node import Node
 from rclpy.qos import QoSPolicyKind, QoSProfile, ReliabilityPolicy
 from rclpy.qos_overriding_options import QoSOverridingOptions
+from rclpy.validate_topic_name import validate_topic_name
 from sensor_msgs.msg import CompressedImage, Image
 
+from ..core.errors import UserError
 from ..core.modalities import MODALITIES
 from ..core.units import MS, SECOND
 from ..rigs.camera_info import base_topic
 from ..stream.pairing import Sensor
 from ..stream.settings import Settings
+from .log import start_thread
 
 IMAGE_TYPES = {"sensor_msgs/msg/Image": Image, "sensor_msgs/msg/CompressedImage": CompressedImage}
 
@@ -48,6 +51,19 @@ def candidate_topics(node: Node, topic: str, kind: str, transport: str) -> list[
     return names
 
 
+def resolved_topic(node: Node, topic: str, remapped: bool = True) -> str:
+    try:
+        validate_topic_name(topic)
+        return node.resolve_topic_name(topic, only_expand=not remapped)
+    except (NameValidationException, RuntimeError) as error:
+        raise UserError(f"'{topic}' cannot be a topic. {error}") from error
+
+
+def check_topics(node: Node, settings: Settings, pair: str) -> None:
+    for kind in _TRANSPORTS:
+        resolved_topic(node, settings.topic(kind, pair))
+
+
 def find_source(node: Node, topics: list[str]) -> ImageTopic | None:
     """The first topic with an image publisher, and the reliability that all of them offer."""
     for topic in topics:
@@ -65,13 +81,13 @@ def pair_name(cameras: Iterable["Input"]) -> str:
 
 
 class Input:
-    """One camera. `kind` is rgb, thermal or depth, and `topic` replaces the usual one."""
+    """One camera. `kind` is rgb, thermal or depth."""
 
-    def __init__(self, node: Node, kind: str, settings: Settings, topic: str | None = None) -> None:
+    def __init__(self, node: Node, kind: str, settings: Settings, topic: str) -> None:
         self.kind = kind
         transport = settings.rgb_transport if kind == "rgb" else settings.aux_transport
         self._node = node
-        self._topics = candidate_topics(node, topic or f"{kind}/image", kind, transport)
+        self._topics = candidate_topics(node, topic, kind, transport)
         found = find_source(node, self._topics)
         self.has_publisher = found is not None
         # Listening before a publisher appears catches the first frames of a bag.
@@ -154,8 +170,7 @@ class Receiver:
         self._error: Exception | None = None
         self._stopping = False
         self._awake_ns, self._resumed_ns = time.monotonic_ns(), 0
-        self._thread = Thread(target=self._run, name="receiver", daemon=True)
-        self._thread.start()
+        self._thread = start_thread("receiver", self._run)
 
     def check(self) -> None:
         """Raises what stopped the thread, if anything did."""

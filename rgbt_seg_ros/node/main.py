@@ -15,19 +15,7 @@ from ..core.allocator import keep_freed_memory
 from ..core.errors import BackendError, UserError
 from ..core.faults import Code, Fault, Level
 from .environment import allocator_variables, share_one_heap, transport_variables
-
-
-class _ToRosLog(logging.Handler):
-    def __init__(self, ros_logger: Any) -> None:
-        super().__init__()
-        self._ros_logger = ros_logger
-
-    def emit(self, record: logging.LogRecord) -> None:
-        # rclpy ties a severity to each calling line.
-        if record.levelno >= logging.WARNING:
-            self._ros_logger.warning(record.getMessage())
-        else:
-            self._ros_logger.info(record.getMessage())
+from .log import ToRosLog
 
 
 def require_ros() -> None:
@@ -96,13 +84,13 @@ def _run(stopping: Event) -> int:
     start_ros()
     node = SegmentationNode(stopping)
     logger = logging.getLogger("rgbt_seg_ros")
-    logger.handlers, logger.propagate = [_ToRosLog(node.get_logger())], False
+    logger.handlers, logger.propagate = [ToRosLog(node.get_logger())], False
     logger.setLevel(logging.INFO)
     executor = SingleThreadedExecutor()
     executor.add_node(node)
     try:
         for transition in (node.trigger_configure, node.trigger_activate):
-            if node.settings.autostart and not stopping.is_set():
+            if node.parameters.autostart and not stopping.is_set():
                 transition()
             if node.failure and not stopping.is_set():
                 raise node.failure
@@ -113,7 +101,7 @@ def _run(stopping: Event) -> int:
         node.unload()
         return 0
     except BackendError as error:
-        node.say([Fault(Code.BACKEND_FAILED, Level.ERROR, str(error))])
+        node.say(Fault(Code.BACKEND_FAILED, Level.ERROR, str(error)))
         return 1
     finally:
         # This tells peers that we have gone, and removes the shared-memory segment.

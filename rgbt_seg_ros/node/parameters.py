@@ -1,21 +1,36 @@
 """`Settings` as typed, described and validated ROS parameters."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import Field, fields
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescriptor
+from rcl_interfaces.msg import (
+    FloatingPointRange,
+    IntegerRange,
+    ParameterDescriptor,
+    SetParametersResult,
+)
 from rclpy.node import Node
 from rclpy.parameter import Parameter
 
-from ..core.errors import UserError, unknown_name
-from ..core.modalities import MODALITIES
+from ..core.errors import BackendError, UserError, unknown_name
 from ..stream.parameter_files import matching_parameters, with_files_beside
-from ..stream.settings import NAMES, Settings, unknown_parameters
+from ..stream.settings import (
+    NAMES,
+    PAIR_NAMES,
+    Settings,
+    settings_by_pair,
+    unknown_parameters,
+)
+from .inputs import resolved_topic
 
+Change = Callable[[Mapping[str, Settings], Collection[str]], None]
+"""Takes each pair's new settings, and the names that were set."""
+
+_FIELDS = {setting.name: setting for setting in fields(Settings)}
 _ARRAY_TYPES: dict[Any, Parameter.Type] = {
     tuple[int, ...]: Parameter.Type.INTEGER_ARRAY,
     tuple[str, ...]: Parameter.Type.STRING_ARRAY,
@@ -27,55 +42,83 @@ _QOS_CHOICES = {
 }
 
 
-def declare_settings(node: Node) -> list[str]:
-    """Gives a warning for each name that the user set and that is not a parameter.
+class Parameters:
+    """`front.max_age` shows the value in force, and follows `max_age` until it is set itself.
 
-    The user's values pass through `Settings` first, so that 1 serves for 1.0 and a mistake gets
-    the same message as it would in bag replay.
+    `change` is called before a new value counts, and may raise `UserError` to refuse it.
     """
-    # rclpy has no public way to list these without declaring them, and `[]` crashes that.
-    given = node._parameter_overrides
-    values = _with_files_beside_configs(node, plain_values(given.values()))
-    values.setdefault("model", _default_model(node))
-    settings = Settings(**values)
-    for name, parameter in given.items():
-        if name.startswith("qos_overrides."):
-            _check_qos_override(name, parameter.value)
-            node.declare_parameter(name, parameter.value, ParameterDescriptor(read_only=True))
-    # rclpy has declared use_sim_time already.
-    for setting in (each for each in fields(settings) if not node.has_parameter(each.name)):
-        value, array_type = getattr(settings, setting.name), _ARRAY_TYPES.get(setting.type)
-        # rclpy cannot infer the type of an empty list.
-        node.declare_parameter(
-            setting.name, array_type or value, _descriptor(setting), ignore_override=True
+
+    def __init__(self, node: Node, change: Change) -> None:
+        self._node, self._change, self._is_showing = node, change, False
+        # rclpy has no public way to list these without declaring them, and `[]` crashes that.
+        overrides = node._parameter_overrides
+        self._given = _with_files_beside_configs(node, _plain_values(overrides.values()))
+        # Passing through `Settings` lets 1 serve for 1.0, and gives mistakes replay's messages.
+        self.pairs = settings_by_pair(self._given, self._is_moved)
+        self.typos = [str(e) for e in unknown_parameters(overrides, filter(None, self.pairs))]
+        for name, parameter in overrides.items():
+            if name.startswith("qos_overrides."):
+                _check_qos_override(name, parameter.value)
+                node.declare_parameter(name, parameter.value, ParameterDescriptor(read_only=True))
+        self._show()
+        node.add_on_set_parameters_callback(self._set)
+
+    @property
+    def autostart(self) -> bool:
+        return self._given.get("autostart", Settings.autostart)
+
+    def _set(self, changes: list[Parameter]) -> SetParametersResult:
+        values = _plain_values(changes)
+        if values and not self._is_showing:
+            try:
+                pairs = settings_by_pair(self._given | values, self._is_moved)
+                self._change(pairs, values.keys())
+            except (UserError, BackendError, OSError) as error:
+                return SetParametersResult(successful=False, reason=str(error))
+            self.pairs, self._given = pairs, self._given | values
+            self._show(but=values)
+        return SetParametersResult(successful=True)
+
+    def _show(self, but: Iterable[str] = ()) -> None:
+        """Declares or updates the ROS parameters, except those that rclpy is about to set."""
+        shared = self.pairs.get("") or Settings(
+            **{name: self._given[name] for name in NAMES if name in self._given}
         )
-        if array_type:
-            node.set_parameters([Parameter(setting.name, array_type, list(value))])
-    return [str(error) for error in unknown_parameters(given)]
+        shown = {name: getattr(shared, name) for name in NAMES}
+        for pair in filter(None, self.pairs):
+            shown |= {f"{pair}.{name}": getattr(self.pairs[pair], name) for name in PAIR_NAMES}
+        self._is_showing = True
+        try:
+            for name in (name for name in shown if name not in but):
+                _show(self._node, name, shown[name])
+        finally:
+            self._is_showing = False
+
+    def _is_moved(self, topic: str, usual: str) -> bool:
+        node = self._node
+        return resolved_topic(node, topic) != resolved_topic(node, usual, remapped=False)
 
 
-def read_settings(node: Node, changes: Iterable[Parameter] = ()) -> Settings:
-    return Settings(**plain_values([*node.get_parameters(list(NAMES)), *changes]))
+def _show(node: Node, name: str, value: Any) -> None:
+    setting = _FIELDS[name.rpartition(".")[2]]
+    # rclpy cannot infer the type of an empty list.
+    array_type = _ARRAY_TYPES.get(setting.type)
+    parameter = Parameter(name, array_type, list(value) if array_type else value)
+    if not node.has_parameter(name):  # rclpy has declared use_sim_time already.
+        node.declare_parameter(
+            name, array_type or value, _descriptor(setting), ignore_override=True
+        )
+    if _plain_values([node.get_parameter_or(name)]) != _plain_values([parameter]):
+        node.set_parameters([parameter])
 
 
-def plain_values(parameters: Iterable[Parameter]) -> dict[str, Any]:
-    """The values of those that are settings, with lists where rclpy has arrays."""
+def _plain_values(parameters: Iterable[Parameter]) -> dict[str, Any]:
+    """The values of those that may be settings, with lists where rclpy has arrays."""
     return {
         p.name: list(p.value) if p.type_ in _ARRAY_TYPES.values() else p.value
         for p in parameters
-        if p.name in NAMES and p.value is not None
+        if p.name.split(".", 1)[-1] in NAMES and p.value is not None
     }
-
-
-def _default_model(node: Node) -> str:
-    """That of the second camera whose topic was given."""
-    remapped = (
-        sensor.default_model
-        for kind, sensor in MODALITIES.items()
-        if node.resolve_topic_name(topic := f"{kind}/image")
-        != node.resolve_topic_name(topic, only_expand=True)
-    )
-    return next(remapped, Settings.model)
 
 
 def _with_files_beside_configs(node: Node, values: dict[str, Any]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import chain, count, product
 from pathlib import Path
 
 import rclpy
@@ -21,6 +21,7 @@ from ..core.modalities import Modality
 from ..core.units import MS, SECOND
 from ..sensors.geometry import ArrayPair
 from ..sensors.messages import stamp_ns_of
+from ..stream.settings import in_pair, usual_topic
 from .environment import NODE_COMMAND, child_environment, stay_on_this_machine, transport_variables
 from .main import start_ros
 from .messages import header, image_message
@@ -36,9 +37,11 @@ class Playback:
 
     sent_ns: dict[int, int] = field(default_factory=dict)
     answered_ns: dict[int, int] = field(default_factory=dict)
-    masks: dict[int, Image] = field(default_factory=dict)
-    overlays: dict[int, Image] = field(default_factory=dict)
+    kept: dict[str, dict[int, Image]] = field(default_factory=dict)
+    """By topic."""
     node_memory_mb: float = 0
+    node_cpu_ms: float = 0
+    """On all its threads, while the frames were sent."""
 
     @property
     def lost(self) -> int:
@@ -63,68 +66,80 @@ def play(
     rate_hz: float,
     *,
     rgb_encoding: str = "rgb8",
-    overlay: bool = False,
+    topics: Sequence[str] = (),
     keep: bool = False,
+    cameras: Sequence[str] = (),
 ) -> Playback:
-    """Sends `frames` frames, going round `pairs`. With `keep`, the answers are kept."""
-    # Its own namespace keeps these masks from anything else that runs on this machine.
-    namespace = f"/playback_{os.getpid()}"
-    parameters = {"skip_repeats": len(pairs) > 1, **parameters}
-    with _ros(namespace) as (ros, executor), _node(namespace, parameters) as node:
-        cameras = [ros.create_publisher(Image, f"{kind}/image", 5) for kind in ("rgb", modality)]
-        playback, numbers = Playback(), dict[int, int]()
-        heard = {"mask": 0} | ({"overlay": 0} if overlay else {})
-        newest: dict[str, int | None] = dict.fromkeys(heard)
+    """Sends `frames` frames, going round `pairs`, and listens to the mask and to image `topics`.
 
-        def listener(topic: str, kept: dict[int, Image]) -> Callable[[Image], None]:
+    With `keep`, the answers are kept. Several `cameras` take turns, each at `rate_hz`.
+    """
+    # Its own namespace keeps these masks from anything else that runs on this machine.
+    namespace, names = f"/playback_{os.getpid()}", list(cameras) or [""]
+    parameters = {"skip_repeats": len(pairs) > 1, **parameters}
+    parameters |= {"cameras": names} if cameras else {}
+    with _ros(namespace) as (ros, executor), _node(namespace, parameters) as node:
+        senders = [
+            [ros.create_publisher(Image, usual_topic(kind, name), 5) for kind in ("rgb", modality)]
+            for name in names
+        ]
+        playback = Playback(kept={topic: {} for topic in ("mask", *topics)})
+        heard = dict.fromkeys(product(names, playback.kept), 0)
+        numbers, newest = dict[int, int](), dict.fromkeys(heard, -1)
+
+        def listener(name: str, topic: str) -> Callable[[Image], None]:
             def receive(message: Image) -> None:
                 now_ns, number = time.monotonic_ns(), numbers.get(stamp_ns_of(message))
-                heard[topic], newest[topic] = heard[topic] + 1, number
-                if number is not None and topic == "mask":
+                heard[name, topic] += 1
+                if number is None:
+                    return
+                newest[name, topic] = number
+                if topic == "mask":
                     playback.answered_ns[number] = now_ns
-                if number is not None and keep:
-                    kept[number] = message
+                if keep:
+                    playback.kept[topic][number] = message
 
             return receive
 
-        for topic, kept in zip(heard, (playback.masks, playback.overlays), strict=False):
-            ros.create_subscription(Image, f"segmentation/{topic}", listener(topic, kept), 30)
+        for name, topic in heard:
+            output = in_pair(name, f"segmentation/{topic}")
+            ros.create_subscription(Image, output, listener(name, topic), 30)
 
         def listen_until(end_ns: int) -> None:
+            executor.spin_once(0)  # Even a camera that is behind its timetable listens.
             while (left_ns := end_ns - time.monotonic_ns()) > 0:
                 executor.spin_once(left_ns / SECOND)
             if node.poll() is not None:
                 raise UserError("The node stopped; its message is above.")
 
-        def send(pair: ArrayPair, tick: int) -> int:
-            stamped = header(tick, "camera")
-            messages = (
-                image_message(pair[0], stamped, rgb_encoding),
-                image_message(pair[1], stamped),
-            )
+        def send(number: int, tick: int) -> int:
+            index, camera = divmod(number, len(names))
+            (rgb, aux), stamped = pairs[index % len(pairs)], header(tick, "camera")
+            messages = image_message(rgb, stamped, rgb_encoding), image_message(aux, stamped)
             listen_until(tick)
             sent_ns = time.monotonic_ns()
-            for camera, message in zip(cameras, messages, strict=True):
-                camera.publish(message)
+            for sender, message in zip(senders[camera], messages, strict=True):
+                sender.publish(message)
             return sent_ns
 
         started_ns = time.monotonic_ns()
-        while not all(camera.get_subscription_count() for camera in cameras):
+        while not all(sender.get_subscription_count() for sender in chain(*senders)):
             listen_until(time.monotonic_ns() + 50 * MS)
             _check_patience(started_ns)
-        ticks = count(time.monotonic_ns(), round(SECOND / rate_hz))
+        ticks = count(time.monotonic_ns(), round(SECOND / rate_hz / len(names)))
         # Warming up ends on the last pair, so that the first one is no repeat.
-        for lap in count():
-            send(pairs[(lap % 2 - 2) % len(pairs)], next(ticks))
+        while min(heard.values()) < _WARM_UP_MASKS:
+            for number in range(-2 * len(names), 0):
+                send(number, next(ticks))
             _check_patience(started_ns)
-            if lap % 2 and min(heard.values()) >= _WARM_UP_MASKS:
-                break
+        before_ms = _cpu_ms(node.pid)
         for number, tick in zip(range(frames), ticks, strict=False):
             numbers[tick] = number
-            playback.sent_ns[number] = send(pairs[number % len(pairs)], tick)
+            playback.sent_ns[number] = send(number, tick)
         playback.node_memory_mb = _resident_mb(node.pid)
         end_ns = time.monotonic_ns() + _LAST_MASK_NS
-        while set(newest.values()) != {frames - 1} and time.monotonic_ns() < end_ns:
+        playback.node_cpu_ms = _cpu_ms(node.pid) - before_ms
+        while min(newest.values()) < frames - len(names) and time.monotonic_ns() < end_ns:
             listen_until(time.monotonic_ns() + 5 * MS)
     if not playback.answered_ns:
         raise UserError("The node answered none of the frames.")
@@ -174,3 +189,8 @@ def _node(namespace: str, parameters: Mapping[str, object]) -> Iterator[subproce
 def _resident_mb(pid: int) -> float:
     pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
     return pages * os.sysconf("SC_PAGE_SIZE") / 1e6
+
+
+def _cpu_ms(pid: int) -> float:
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return 1000 * (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")

@@ -1,9 +1,9 @@
-"""What runs while the node is active, and what it reports of itself."""
+"""What runs for one pair while the node is active, and what it reports of itself."""
 
 import time
 from collections import Counter
 from collections.abc import Iterator
-from functools import partial
+from dataclasses import dataclass
 
 import numpy as np
 from rclpy.node import Node
@@ -12,8 +12,12 @@ from ..core.errors import UserError
 from ..core.faults import Code, Fault, Level
 from ..core.units import MS, SECOND
 from ..inference.segmenter import Segmenter
+from ..rigs.rig import Rig
+from ..stream.camera_pair import Needs
+from ..stream.outputs import Outputs
 from ..stream.pairing import Sensor
-from ..stream.pipeline import Pipeline
+from ..stream.pipeline import Pipeline, Result
+from ..stream.selector import Matcher
 from ..stream.settings import Settings
 from ..stream.snapshot import Snapshot
 from .filters import FilterMatcher
@@ -21,45 +25,82 @@ from .geometry_inputs import GeometryInputs
 from .inputs import Input, Receiver, pair_name
 from .publishers import Publishers
 from .transport import transport_fault
-from .watchdog import Watchdog
 from .worker import Worker
 
 _FRAMES_WITHOUT_A_MASK = 5
 _START_NS = 4 * SECOND
-_LAST_RESORT_S = 5
 _NOTABLE_LOSS = 0.25
 
 
-class Session:
-    def __init__(
-        self, node: Node, settings: Settings, segmenter: Segmenter, publishers: Publishers
-    ) -> None:
-        matcher = None if settings.sync == "nearest" else FilterMatcher(settings)
-        self.inputs: dict[Sensor, Input] = {
-            "rgb": Input(node, "rgb", settings),
-            "aux": Input(node, segmenter.card.modality, settings),
+@dataclass(frozen=True)
+class Setup:
+    """A pair's settings, with all that they name loaded and checked."""
+
+    settings: Settings
+    segmenter: Segmenter
+    outputs: Outputs
+    matcher: Matcher | None
+    rig: Rig | None
+
+    def subscriptions(self, pair: str) -> dict[Sensor, tuple[str, str, str]]:
+        """Each camera's kind, topic and transport."""
+        settings, aux = self.settings, self.segmenter.card.modality
+        return {
+            "rgb": ("rgb", settings.topic("rgb", pair), settings.rgb_transport),
+            "aux": (aux, settings.topic(aux, pair), settings.aux_transport),
         }
+
+
+def new_matcher(settings: Settings) -> Matcher | None:
+    return None if settings.sync == "nearest" else FilterMatcher(settings)
+
+
+class Session:
+    def __init__(self, node: Node, pair: str, setup: Setup, publishers: Publishers) -> None:
+        self._pair, self._setup, self._publishers = pair, setup, publishers
+        self.inputs = {
+            sensor: Input(node, kind, setup.settings, topic)
+            for sensor, (kind, topic, _) in setup.subscriptions(pair).items()
+        }
+        name = pair_name(self.inputs.values())
         try:
-            self._pipeline = Pipeline(settings, segmenter, matcher, pair_name(self.inputs.values()))
+            self._pipeline = Pipeline(setup.settings, setup.segmenter, setup.matcher, name)
         except UserError:
             for camera in self.inputs.values():
                 camera.close()
             raise
-        self._worker = Worker(self._pipeline, partial(publishers.publish, segmenter))
+        self._worker = Worker(self._pipeline, self._publish)
         geometry = GeometryInputs(node, self.inputs, self._pipeline.sources)
-        self._watchdog = Watchdog(settings.inference_timeout + _LAST_RESORT_S)
         self._receiver = Receiver(node, self.inputs, geometry, self._worker.add)
         self._counts: Counter[str] = Counter()
         self._started_ns = self._counted_ns = time.monotonic_ns()
+
+    def check_fits(self, setup: Setup) -> None:
+        """Raises `UserError` if a new roi or rig does not suit the images that have come."""
+        if setup.subscriptions(self._pair) == self._setup.subscriptions(self._pair):
+            old, new = self._setup.settings, setup.settings
+            needs = Needs.of(setup.segmenter)
+            needs = needs if new.roi != old.roi else Needs(needs.modality)
+            self._pipeline.check_fits(needs, None if setup.rig is self._setup.rig else setup.rig)
+
+    def change(self, setup: Setup) -> bool:
+        """Between two frames, losing none. False for other cameras, which need a new session."""
+        if setup.subscriptions(self._pair) != self._setup.subscriptions(self._pair):
+            return False
+        with self._worker.between_frames():
+            old, aligned = self._setup, setup.settings.aligned
+            self._pipeline.change(setup.settings, Needs.of(setup.segmenter), setup.matcher)
+            if setup.rig is not old.rig or aligned != old.settings.aligned:
+                self._pipeline.sources.give(setup.rig, aligned)
+            self._setup, self._pipeline.segmenter = setup, setup.segmenter
+        return True
 
     def check(self) -> None:
         """Call about once a second. Raises if a thread has died or hangs."""
         self._receiver.check()
         self._worker.check()
-        self._watchdog.feed()
 
     def close(self) -> None:
-        self._watchdog.close()
         self._receiver.close()
         self._worker.stop()
 
@@ -77,7 +118,7 @@ class Session:
         counts["mask"] = seen.totals["fused"] + seen.totals["single_sensor"]
         new, elapsed_s = counts - self._counts, (now_ns - self._counted_ns) / SECOND
         self._counts, self._counted_ns = counts, now_ns
-        faults = [*seen.faults, *self._topic_faults(seen, new)]
+        faults = [*seen.faults, *self._topic_faults(seen, new), *self._setup.outputs.faults]
         if self._receiver.was_paused(now_ns):
             text = "The node itself did not run for a while: it was paused, or starved of CPU time."
             faults = [Fault(Code.NODE_PAUSED, Level.WARN, text)]
@@ -102,6 +143,9 @@ class Session:
             **_percentiles("latency", latencies_ns, (50, 95, 99)),
         }
         return faults, values
+
+    def _publish(self, result: Result) -> None:
+        self._publishers.publish(self._setup.outputs, result)
 
     def _topic_faults(self, seen: Snapshot, new: Counter[str]) -> Iterator[Fault]:
         for sensor, camera in self.inputs.items():

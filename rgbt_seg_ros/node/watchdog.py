@@ -16,6 +16,7 @@ from pathlib import Path
 
 class Watchdog:
     def __init__(self, limit_s: float) -> None:
+        self.limit_s = limit_s
         faulthandler.register(signal.SIGUSR1)
         command = [sys.executable, "-I", "-S", __file__, str(os.getpid()), str(limit_s)]
         # In a session of its own, Ctrl-C does not reach it.

@@ -2,14 +2,17 @@
 
 import time
 from collections import deque
-from collections.abc import Callable
-from threading import Condition, Thread
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from threading import Condition
 from typing import Any
 
 from ..core.errors import BackendError
+from ..core.fair_lock import FairLock
 from ..core.units import SECOND
 from ..stream.pairing import Pair, Sensor
 from ..stream.pipeline import Pipeline, Result
+from .log import start_thread
 
 _RECENT_MASKS = 300
 _LONGEST_CHECK_GAP_NS = 3 * SECOND // 2
@@ -19,8 +22,7 @@ _LONGEST_CHECK_GAP_NS = 3 * SECOND // 2
 class Worker:
     def __init__(self, pipeline: Pipeline, publish: Callable[[Result], None]) -> None:
         self._pipeline, self._publish = pipeline, publish
-        self._timeout_s = pipeline.settings.inference_timeout
-        self._lock = Condition()
+        self._lock, self._frame_lock = Condition(), FairLock()
         self._latencies_ns: deque[int] = deque(maxlen=_RECENT_MASKS)
         self._skews_ns: deque[int] = deque(maxlen=_RECENT_MASKS)
         self._checked_ns, self._busy_ns = time.monotonic_ns(), 0
@@ -30,8 +32,17 @@ class Worker:
         self._busy_since_ns: int | None = None
         self._error: Exception | None = None
         self._stopping = False
-        self._thread = Thread(target=self._run, name="inference", daemon=True)
-        self._thread.start()
+        self._thread = start_thread("inference", self._run)
+
+    @property
+    def _timeout_s(self) -> float:
+        return self._pipeline.settings.inference_timeout
+
+    @contextmanager
+    def between_frames(self) -> Iterator[None]:
+        with self._frame_lock, self._lock:
+            yield
+            self._lock.notify()  # Its deadline may have moved.
 
     def add(self, sensor: Sensor, message: Any, sequence: int) -> None:
         with self._lock:
@@ -94,9 +105,10 @@ class Worker:
         try:
             while pair := self._take():
                 self._busy_since_ns = time.monotonic_ns()
-                if result := self._pipeline.process(pair):
-                    self._publish(result)
-                    self._record(result)
+                with self._frame_lock:
+                    if result := self._pipeline.process(pair):
+                        self._publish(result)
+                        self._record(result)
                 self._busy_since_ns = None
         except Exception as error:
             self._error = error

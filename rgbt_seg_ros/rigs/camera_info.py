@@ -12,11 +12,13 @@ from .rig import Rig, resized_camera
 from .rig_files import DEFAULT_DISTANCE_M
 from .transforms import StaticTransforms
 
+TRANSPORT_SUFFIXES = ("/compressed", "/compressedDepth", "/zstd", "/ffmpeg", "/foxglove", "/theora")
+
 _TELEMETRY_ROWS = 3
 
 
 def base_topic(image_topic: str) -> str:
-    return re.sub(r"/(compressed|compressedDepth|zstd)$", "", image_topic)
+    return re.sub(f"({'|'.join(TRANSPORT_SUFFIXES)})$", "", image_topic)
 
 
 def info_topic(image_topic: str) -> str:

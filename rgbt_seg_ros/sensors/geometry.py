@@ -66,6 +66,12 @@ def same_aspect(first: Size, second: Size) -> bool:
     return abs(first[0] * second[1] - first[1] * second[0]) <= max(*first, *second)
 
 
+def within(size: Size, longest_side: int) -> Size:
+    """Shrunk to fit, and never enlarged."""
+    scale = min(1, longest_side / max(size))
+    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
+
+
 def scaling(source: Size, target: Size) -> np.ndarray:
     """The homography of a plain resize."""
     x, y = target[0] / source[0], target[1] / source[1]

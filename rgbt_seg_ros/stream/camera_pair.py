@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from threading import Lock
 from typing import Any
 
@@ -10,6 +10,7 @@ from ..core.errors import UnusableFrame
 from ..core.faults import Fault, worst_first
 from ..core.modalities import Modality, display_name
 from ..core.units import SECOND
+from ..inference.segmenter import Segmenter
 from ..rigs.delay import LONGEST_DELAY_NS
 from ..rigs.lens import Camera
 from ..rigs.rig import Rig
@@ -64,6 +65,11 @@ class Needs:
     check_rgb_size: Callable[[Size], None] = lambda _: None
     """Raises `UnusableFrame`."""
 
+    @classmethod
+    def of(cls, segmenter: Segmenter) -> "Needs":
+        card, check = segmenter.card, segmenter.preprocessor.check_rgb_size
+        return cls(card.modality, not card.single_sensor, card.depth_range_m, check)
+
 
 class CameraPair:
     """`add` is quick and `look` is slow, so each may have its own thread.
@@ -90,11 +96,8 @@ class CameraPair:
         self._senders = {sensor: Senders() for sensor in OTHER}
         watched = self._selector, self.registrar, self._senders, self._recent
         self._health = Health(*watched, settings, self.kinds, needs.both)
-        self._decoders = {
-            sensor: Decoder(kind, settings.rgb_bit_depth, needs.depth_range_m)
-            for sensor, kind in self.kinds.items()
-        }
-        self._freezing = FreezeWatch(settings.use_sim_time) if settings.skip_repeats else None
+        self._decoders = {sensor: self._new_decoder(sensor) for sensor in OTHER}
+        self._freezing = FreezeWatch(settings.use_sim_time)
         self.last_compared: Comparison | None = None
         self._aux_geometry: tuple[Size, str] | None = None
         self._last: dict[Sensor, tuple[StampedMessage, Picture | None]] = {}
@@ -102,6 +105,29 @@ class CameraPair:
         self._exposure: str | None = None
         self._logged_ns: dict[Sensor, int] = {}
         self._now_ns = 0
+
+    def change(self, settings: Settings, needs: Needs, matcher: Matcher | None) -> None:
+        """Keeps all that is known of the cameras. Call it between looks, for the same modality.
+
+        A new rig goes to `sources`.
+        """
+        with self._lock:
+            old, old_needs, self.settings, self._needs = self.settings, self._needs, settings, needs
+            self._selector.change(settings, matcher)
+            self._health = replace(self._health, settings=settings, needs_both=needs.both)
+            if settings.rgb_bit_depth != old.rgb_bit_depth:
+                self._decoders["rgb"] = self._new_decoder("rgb")
+            if needs.depth_range_m != old_needs.depth_range_m:
+                self._decoders["aux"] = self._new_decoder("aux")
+            if settings.use_sim_time != old.use_sim_time:
+                self._freezing = FreezeWatch(settings.use_sim_time)
+
+    def check_fits(self, needs: Needs, rig: Rig | None) -> None:
+        """Raises `UnusableFrame` if the images so far would not fit this roi or this rig."""
+        if self._rgb_geometry:
+            needs.check_rgb_size(self._rgb_geometry[0])
+        if rig and self._rgb_geometry and self._aux_geometry:
+            rig.fitted(self._rgb_geometry[0], self._aux_geometry[0], needs.modality)
 
     def add(self, sensor: Sensor, message: Any, arrival_ns: int, sequence: int = 0) -> list[Pair]:
         """Take one Image or CompressedImage, and give the pairs that are now ready.
@@ -203,6 +229,9 @@ class CameraPair:
                 self._selector.correction_ns,
             )
 
+    def _new_decoder(self, sensor: Sensor) -> Decoder:
+        return Decoder(self.kinds[sensor], self.settings.rgb_bit_depth, self._needs.depth_range_m)
+
     def _faults(self, now_ns: int) -> list[Fault]:
         return worst_first(self._health.faults(now_ns, self._exposure, bool(self._rgb_geometry)))
 
@@ -272,8 +301,8 @@ class CameraPair:
                 self._needs.check_rgb_size(geometry[0])
             except UnusableFrame as error:
                 return picture, (SensorState.UNREGISTERED, str(error))
-        watch = None if picture.fault else self._freezing
-        if watch and watch.is_frozen(sensor, picture.pixels, frame.stamp_ns):
+        is_watched = self.settings.skip_repeats and not picture.fault
+        if is_watched and self._freezing.is_frozen(sensor, picture.pixels, frame.stamp_ns):
             return picture, (
                 SensorState.FROZEN,
                 "is frozen: at most the rim of its picture changes",

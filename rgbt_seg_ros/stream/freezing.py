@@ -12,6 +12,7 @@ _FROZEN_NS = 250 * MS
 """Longer than a 9 Hz core repeats a frame for."""
 _OVERLAY_ROWS, _OVERLAY_COLUMNS = 0.18, 0.1
 _MOVED_SHARE, _FLAT_SHARE = 0.05, 0.9
+_BEYOND_NOISE = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +41,9 @@ class FreezeWatch:
             self._stills[sensor] = _Still(still.middle, still.since_ns, now)
         if stamp_ns - still.since_ns < _FROZEN_NS:
             return False
-        return _moved(still.witness, now) or not (self._simulated or _is_drawn(middle))
+        if not (self._simulated or _is_drawn(middle)):
+            return True
+        return bool(other and _moved(still.witness, other.middle))
 
 
 def _middle(pixels: np.ndarray) -> np.ndarray:
@@ -64,8 +67,13 @@ def _is_drawn(middle: np.ndarray) -> bool:
     return bool(np.count_nonzero(above == below) >= _FLAT_SHARE * above.size)
 
 
-def _moved(before: np.ndarray | None, now: np.ndarray | None) -> bool:
-    if before is None or now is None or before.shape != now.shape:
+def _moved(before: np.ndarray | None, middle: np.ndarray) -> bool:
+    """On a blank wall all the contrast is noise, which neighbouring pixels measure."""
+    now = sample_of(middle)
+    if before is None or before.shape != now.shape or middle.shape[1] < 2:
         return False
-    before, now = (np.nan_to_num(v.astype(np.float32), posinf=0, neginf=0) for v in (before, now))
-    return bool((np.abs(now - before) > before.std() / 2).mean() > _MOVED_SHARE)
+    before, now, rows = (
+        np.nan_to_num(v.astype(np.float32), posinf=0, neginf=0) for v in (before, now, middle[::16])
+    )
+    least = max(before.std() / 2, _BEYOND_NOISE * np.abs(np.diff(rows, axis=1)).mean())
+    return bool((np.abs(now - before) > least).mean() > _MOVED_SHARE)

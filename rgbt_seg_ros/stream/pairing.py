@@ -111,7 +111,6 @@ class Pairer:
 
     def __init__(self, max_age_ns: int) -> None:
         self.max_age_ns = max_age_ns
-        self.other_clock_ns = 4 * max_age_ns
         """Streams further apart than this are not late: they are on different clocks."""
         self.tracks: dict[Sensor, Track] = {"rgb": Track(), "aux": Track()}
         self.leader: Sensor = "rgb"
@@ -122,6 +121,10 @@ class Pairer:
         self._epoch = 0
         self._jump_arrival_ns = 0
         self.last_mask: StampedMessage | None = None
+
+    @property
+    def other_clock_ns(self) -> int:
+        return 4 * self.max_age_ns
 
     def add(
         self, sensor: Sensor, stamp_ns: int, arrival_ns: int, message: Any = None

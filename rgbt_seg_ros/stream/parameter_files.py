@@ -36,12 +36,13 @@ def matching_parameters(path: Path, node: str) -> dict[str, Any]:
 def with_files_beside(path: Path, parameters: Mapping[str, Any]) -> dict[str, Any]:
     """A relative `model` or `rig` that lies beside the parameter file becomes that file's path."""
     found = dict(parameters)
-    for name in _FILE_PARAMETERS:
-        value = found.get(name)
+    for key, value in parameters.items():
+        if (name := key.rpartition(".")[2]) not in _FILE_PARAMETERS:
+            continue
         # A bare word is the name of a shipped model.
         is_path = isinstance(value, str) and (name == "rig" or "." in value or "/" in value)
         if is_path and (beside := path.absolute().parent / str(value)).is_file():
-            found[name] = str(beside)
+            found[key] = str(beside)
     return found
 
 

@@ -1,5 +1,6 @@
 """From a pair of streams to masks, each with its status."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -59,13 +60,13 @@ class Result:
     def fused(self) -> bool:
         return len(self.sensors) == 2
 
-    def status(self, now_ns: int) -> dict[str, str]:
+    def status(self, now_ns: int, further_faults: Iterable[Fault] = ()) -> dict[str, str]:
         """The values of `segmentation/status`."""
         return {
             "sensors": "+".join(self.sensors),
             "skew_ms": "" if self.skew_ns is None else f"{self.skew_ns / 1e6:.2f}",
             "age_ms": f"{(now_ns - self.arrival_ns) / 1e6:.2f}",
-            "faults": joined_codes(self.faults),
+            "faults": joined_codes([*self.faults, *further_faults]),
         }
 
 
@@ -95,9 +96,8 @@ class Pipeline(CameraPair):
         matcher: Matcher | None = None,
         name: str | None = None,
     ) -> None:
-        card, check = segmenter.card, segmenter.preprocessor.check_rgb_size
-        needs = Needs(card.modality, not card.single_sensor, card.depth_range_m, check)
-        super().__init__(settings, needs, matcher, RigFinder(in_background=name is not None), name)
+        finder = RigFinder(in_background=name is not None)
+        super().__init__(settings, Needs.of(segmenter), matcher, finder, name)
         self.segmenter = segmenter
 
     def process(self, pair: Pair) -> Result | None:

@@ -84,6 +84,11 @@ class RigSources:
     def has_rig_file(self) -> bool:
         return self._given is not None
 
+    def give(self, rig: Rig | None, aligned: bool) -> None:
+        """In place of what the settings gave. Not while another thread asks for offers."""
+        self._given, self._aligned = rig, aligned
+        self._offered, self._rgb_camera = None, (None, None)
+
     def add_camera_info(self, sensor: Sensor, message: Any, image_topic: str) -> None:
         self._intrinsics[sensor] = Intrinsics.from_message(message, image_topic)
 

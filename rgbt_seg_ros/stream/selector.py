@@ -23,8 +23,7 @@ class Selector:
     """Decodes nothing and needs no model. Arrival times may come from any steady clock."""
 
     def __init__(self, settings: Settings, matcher: Matcher | None = None) -> None:
-        self._skip_repeats = settings.skip_repeats and not settings.use_sim_time
-        self._matcher = matcher
+        self._settings, self._matcher = settings, matcher
         self.correction_ns = 0
         """Added to the second camera's stamps, beyond `time_offset`."""
         self._offsets_ns = {"rgb": 0, "aux": round(settings.time_offset * SECOND)}
@@ -35,13 +34,24 @@ class Selector:
         self._probed: StampedMessage | None = None
         self._polled_ns = 0
 
+    def change(self, settings: Settings, matcher: Matcher | None) -> None:
+        """A new `time_offset` replaces what was measured, which it may well include."""
+        old, self._settings = self._settings, settings
+        self.pairer.max_age_ns = round(settings.max_age * SECOND)
+        if (settings.sync, settings.slop) != (old.sync, old.slop):
+            self._matcher = matcher
+        if settings.time_offset != old.time_offset:
+            self.correct_stamps(round(settings.time_offset * SECOND) - self._offsets_ns["aux"])
+            self.correction_ns = 0
+
     def add(self, sensor: Sensor, message: Any, arrival_ns: int) -> list[Pair]:
         """Take one Image or CompressedImage, and give the pairs that are now ready."""
         monitor, previous = self.monitors[sensor], self.pairer.tracks[sensor].newest
         stamp_ns = stamp_ns_of(message) + self._offsets_ns[sensor]
         data_before, monitor.data = monitor.data, message.data
         monitor.stamps_ns.append(stamp_ns)
-        if previous and self._skip_repeats and _same_bytes(message.data, data_before):
+        skips_repeats = self._settings.skip_repeats and not self._settings.use_sim_time
+        if previous and skips_repeats and _same_bytes(message.data, data_before):
             monitor.received(arrival_ns, "repeat")
         elif previous and stamp_ns == previous.stamp_ns:
             monitor.received(arrival_ns, "stamp")

@@ -15,8 +15,8 @@ from rgbt_seg_ros.consumers.autoware import AutowareMap
 from rgbt_seg_ros.models.model import load_model
 from rgbt_seg_ros.node import environment
 from rgbt_seg_ros.node.environment import PROFILE_VARIABLE, config_folder
-from rgbt_seg_ros.node.publishers import TOPICS
-from rgbt_seg_ros.stream.settings import NAMES, Settings, load_settings
+from rgbt_seg_ros.stream.outputs import TOPICS
+from rgbt_seg_ros.stream.settings import NAMES, Settings, load_pairs, load_settings
 from support.node import OK, warm
 from support.streams import rgb_picture, write_hot_spot_model
 
@@ -26,10 +26,10 @@ BACKENDS = {"autoware": "tensorrt", "boson": "tensorrt", "nav2": "tensorrt"}
 
 @pytest.mark.parametrize("config", sorted(config_folder().glob("*.yaml")), ids=lambda p: p.stem)
 def test_each_config_loads_and_vehicles_ask_for_the_gpu(config):
-    settings = load_settings(config)
-    assert settings.backend == BACKENDS.get(config.stem, "auto")
-    classes = load_model(settings.model).card.classes
-    assert AutowareMap(classes, settings.autoware_classes, 0.9).names["person"] == "person"
+    for settings in load_pairs(config).values():
+        assert settings.backend == BACKENDS.get(config.stem, "auto")
+        classes = load_model(settings.model).card.classes
+        assert AutowareMap(classes, settings.autoware_classes, 0.9).names["person"] == "person"
 
 
 def test_the_default_config_and_the_docs_name_every_parameter_and_topic():
@@ -151,5 +151,7 @@ def test_includes_keep_to_their_own_arguments():
     )
     context.launch_configurations.update(parent)
     front, rear = parameters(rig="front.yaml", model="indoor"), parameters(namespace="rear")
+    both = parameters(config="two_cameras.yaml", **{"rear.max_age": "0.5"})
+    assert (both["rear.max_age"], both["front.model"]) == (0.5, "street")
     assert (front["rig"], front["model"], front["use_sim_time"]) == ("front.yaml", "indoor", True)
     assert rear["rig"] == "" and "model" not in rear

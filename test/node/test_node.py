@@ -18,8 +18,7 @@ from support.node import ERROR, OK, WARN, open_bench, pixels_of, warm
 from support.streams import CARD, CLASSES, PERSON, START_NS, rgb_picture
 
 # isort: split
-from rcl_interfaces.srv import DescribeParameters, SetParameters
-from rclpy.parameter import Parameter
+from rcl_interfaces.srv import DescribeParameters
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy, qos_profile_sensor_data
 from sensor_msgs.msg import CompressedImage
 
@@ -30,11 +29,6 @@ def running(hot_spot):
         opened.start(**hot_spot, use_sim_time=True, max_age=1).both_cameras()
         opened.masks_from("rgb+thermal")
         yield opened
-
-
-def set_parameter(bench, name, value):
-    parameters = [Parameter(name, value=value).to_parameter_msg()]
-    return bench.call("set_parameters", SetParameters, parameters=parameters).results[0]
 
 
 def test_every_output_has_the_rgb_header_and_size(running):
@@ -84,12 +78,12 @@ def test_label_info_is_latched(running):
     assert [(entry.class_id, entry.class_name) for entry in classes] == list(enumerate(CLASSES))
 
 
-def test_parameters_are_typed_described_and_fixed_while_configured(running):
+def test_parameters_are_typed_and_described(running):
     described = running.call("describe_parameters", DescribeParameters, names=list(NAMES))
     for setting, descriptor in zip(fields(Settings), described.descriptors, strict=True):
         assert descriptor.description == setting.metadata["text"] or setting.name == "use_sim_time"
         assert descriptor.type and not descriptor.dynamic_typing
-    assert "clean up first" in set_parameter(running, "max_age", 0.5).reason
+    assert "clean up first" in running.set("cameras", ["front"]).reason
     assert "person -> person" in running.log
 
 
@@ -161,10 +155,10 @@ def test_the_lifecycle_takes_new_parameters_and_keeps_memory_flat(bench):
     bench.start(autostart=False, model="missing.onnx", skip_repeats=False).both_cameras()
     assert not bench.transition("configure")
     bench.diagnosis(ERROR, "No model file")
-    assert "Did you mean 'nearest'" in set_parameter(bench, "sync", "neerest").reason
-    assert not set_parameter(bench, "rgb_bit_depth", 40).successful
-    assert set_parameter(bench, "model", "street").successful
-    assert set_parameter(bench, "roi", [0, 0, 80, 120]).successful
+    assert "Did you mean 'nearest'" in bench.set("sync", "neerest").reason
+    assert not bench.set("rgb_bit_depth", 40).successful
+    assert bench.set("model", "street").successful
+    assert bench.set("roi", [0, 0, 80, 120]).successful
     assert not bench.heard["mask"]
 
     memory_mb = []
@@ -181,7 +175,7 @@ def test_the_lifecycle_takes_new_parameters_and_keeps_memory_flat(bench):
 
 def test_an_engine_that_is_building_is_an_error_and_ctrl_c_does_not_wait_for_it(bench):
     slow_build = (
-        "import time, rgbt_seg_ros.stream.pipeline as stream;"
+        "import time, rgbt_seg_ros.stream.engines as stream;"
         "from rgbt_seg_ros.node.main import main;"
         "stream.open_segmenter = lambda _: time.sleep(999); main()"
     )

@@ -19,13 +19,16 @@ import pytest
 from rgbt_seg_ros.core.units import SECOND
 from rgbt_seg_ros.node.environment import NODE_COMMAND, child_environment, transport_variables
 from rgbt_seg_ros.sensors.messages import stamp_ns_of
+from rgbt_seg_ros.stream.settings import in_pair
 from support.streams import START_NS, rgb_picture, thermal_picture
 
 rclpy = pytest.importorskip("rclpy")
 
 from diagnostic_msgs.msg import DiagnosticArray  # noqa: E402
 from lifecycle_msgs.srv import ChangeState  # noqa: E402
+from rcl_interfaces.srv import SetParameters  # noqa: E402
 from rclpy.executors import SingleThreadedExecutor  # noqa: E402
+from rclpy.parameter import Parameter  # noqa: E402
 from sensor_msgs.msg import Image  # noqa: E402
 
 from rgbt_seg_ros.node.messages import header, image_message, values_of  # noqa: E402
@@ -119,9 +122,10 @@ class Bench:
             "thermal/image", warm, **options
         )
 
-    def listen(self, topic, kind=Image, qos=30):
-        heard = self.heard[topic]
-        self.ros.create_subscription(kind, f"segmentation/{topic}", lambda m: heard.append(m), qos)
+    def listen(self, topic, kind=Image, qos=30, pair=""):
+        heard = self.heard[in_pair(pair, topic)]
+        topic = in_pair(pair, f"segmentation/{topic}")
+        self.ros.create_subscription(kind, topic, lambda m: heard.append(m), qos)
         return heard
 
     @property
@@ -182,6 +186,10 @@ class Bench:
         self.until(answer.done)
         self.ros.destroy_client(client)
         return answer.result()
+
+    def set(self, name, value):
+        parameters = [Parameter(name, value=value).to_parameter_msg()]
+        return self.call("set_parameters", SetParameters, parameters=parameters).results[0]
 
     def transition(self, label):
         transition = ChangeState.Request().transition

@@ -26,14 +26,14 @@ CARD = ModelCard(
 )
 
 
-def write_hot_spot_model(path, **card_changes):
+def write_hot_spot_model(path, background=0, **card_changes):
     """A test double for a trained network: whatever is hot, or pure red, is a person."""
     graph = onnx.parser.parse_model(f"""
         <ir_version: 8, opset_import: ["": 17]>
         hot_spot (uint8[1,120,160,3] rgb, uint8[1,120,160,1] aux)
             => (uint8[1,120,160] labels, uint8[1,120,160] confidence)
         <float[3] redness = {{1, -1, -1}}, float[1] one = {{1}}, float limit = {{180}},
-         float person = {{{PERSON}}}, float sure = {{240}}>
+         float person = {{{PERSON}}}, float sure = {{240}}, float back = {{{background}}}>
         {{
             colour = Cast<to=1>(rgb)
             heat = Cast<to=1>(aux)
@@ -41,8 +41,7 @@ def write_hot_spot_model(path, **card_changes):
             hot = MatMul(heat, one)
             score = Max(red, hot)
             found = Greater(score, limit)
-            flag = Cast<to=1>(found)
-            id = Mul(flag, person)
+            id = Where(found, person, back)
             labels = Cast<to=2>(id)
             level = Max(id, sure)
             confidence = Cast<to=2>(level)

@@ -1,13 +1,18 @@
 """The real node in another process, against a `Segmenter` call in this one."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import cv2
+import numpy as np
+
 from ...node.playback import play
+from ...rigs.rig import Mapping
 from ...rigs.rig_files import mapping_text
 from ...sensors.geometry import ArrayPair, size_text
 from .calls import BAYER, BOSON, FULL_HD, mosaic, narrower_camera
-from .timing import SIZES, VGA, Plan, Rows, against, cycling, moving_pairs, race
+from .timing import SIZES, VGA, Plan, Rows, against, cycling, moving_pairs, race, spread
 
 
 def measure_node(plan: Plan) -> Rows:
@@ -17,14 +22,42 @@ def measure_node(plan: Plan) -> Rows:
         rows[f"{size_text(size)}, 30 Hz"] = _run(plan, moving_pairs(size), frames, 30)
     pairs = moving_pairs(VGA)
     rows["640x480, 60 Hz"] = _run(plan, pairs, plan.pairs, 60)
-    rows["640x480, 30 Hz, overlay"] = _run(plan, pairs, plan.frames, 30, overlay=True)
+    rows["640x480, 30 Hz, overlay"] = _run(plan, pairs, plan.frames, 30, ["overlay"])
     with TemporaryDirectory() as folder:
         rig = Path(folder, "rig.yaml")
-        rig.write_text(mapping_text(narrower_camera(FULL_HD, BOSON)))
-        cameras = zip(moving_pairs(FULL_HD), moving_pairs(BOSON), strict=True)
-        pairs = [(first[0], second[1]) for first, second in cameras]
+        mapping = narrower_camera(FULL_HD, BOSON)
+        rig.write_text(mapping_text(mapping))
+        # Thermal that contradicted its rig would not be fused, and RGB alone would be timed.
+        pairs = [(rgb, _through(mapping, heat)) for rgb, heat in moving_pairs(FULL_HD)]
         rows["1920x1080 Bayer, rig, 30 Hz"] = _run(plan, pairs, plan.frames, 30, rig=rig)
     return rows
+
+
+def measure_cameras(plan: Plan) -> Rows:
+    """Four pairs in one node against one, each sending `plan.pairs` frames."""
+    rows, pairs = Rows(), moving_pairs(VGA)
+    for count, rate_hz in ((1, 30), (4, 20), (4, 30)):
+        names = [f"camera{number}" for number in range(count)]
+        frames = count * plan.pairs
+        played = play(pairs, "thermal", _parameters(plan), frames, rate_hz, cameras=names)
+        one = next(iter(rows.values()), {"memory_mb": played.node_memory_mb})
+        rows[f"{count} x {size_text(VGA)}, {rate_hz} Hz"] = spread(played.latencies_ms) | {
+            "rate_hz_each": played.rate_hz / count,
+            "lost_percent": 100 * played.lost / frames,
+            "cpu_ms_a_pair": played.node_cpu_ms / len(played.answered_ns),
+            "memory_mb": played.node_memory_mb,
+            "memory_ratio": played.node_memory_mb / one["memory_mb"],
+        }
+    return rows
+
+
+def _parameters(plan: Plan) -> dict[str, object]:
+    return {"backend": plan.backend, "precision": plan.precision, "threads": plan.threads}
+
+
+def _through(mapping: Mapping, heat: np.ndarray) -> np.ndarray:
+    """What the second camera sees of an image that lies on the RGB frame."""
+    return cv2.warpPerspective(heat, np.linalg.inv(mapping.homography), mapping.aux_size)
 
 
 def _run(
@@ -32,18 +65,18 @@ def _run(
     pairs: list[ArrayPair],
     frames: int,
     rate_hz: float,
-    overlay: bool = False,
+    topics: Sequence[str] = (),
     rig: Path | None = None,
 ) -> dict[str, float]:
     """With a rig, the RGB camera is also a Bayer one."""
     with plan.segmenter(rig=rig) as segment:
         times = race({"call": cycling(segment, pairs)}, plan.frames)
-    parameters = {"backend": plan.backend, "precision": plan.precision, "threads": plan.threads}
+    parameters = _parameters(plan)
     if rig:
         parameters["rig"], pairs = str(rig), [(mosaic(rgb), aux) for rgb, aux in pairs]
     encoding = BAYER if rig else "rgb8"
     played = play(
-        pairs, "thermal", parameters, frames, rate_hz, rgb_encoding=encoding, overlay=overlay
+        pairs, "thermal", parameters, frames, rate_hz, rgb_encoding=encoding, topics=topics
     )
     figures = against(times | {"node": played.latencies_ms}, "node", "call")
     return figures | {"sent": frames, "lost": played.lost, "memory_mb": played.node_memory_mb}

@@ -25,6 +25,7 @@ def write_report(
     warnings: Sequence[str] = (),
     health: Mapping[str, Any] | None = None,
     registrations: Mapping[str, np.ndarray] | None = None,
+    scans: Mapping[str, np.ndarray] | None = None,
 ) -> None:
     """`facts` say how the run was set up; the arguments after it are a replay's."""
     templates = Environment(
@@ -42,6 +43,7 @@ def write_report(
         warnings=warnings,
         health=health,
         registrations={name: _embedded(blend) for name, blend in (registrations or {}).items()},
+        scans={name: _embedded(picture) for name, picture in (scans or {}).items()},
         modality=tally.modality,
         classes=[
             (name, "#{:02x}{:02x}{:02x}".format(*colour))

@@ -52,7 +52,11 @@ class Heard:
 class Examination:
     """Hears messages as the node would. Decoding would lose frames, so it waits for the end."""
 
-    def __init__(self, settings: Settings, modality: Modality, name: str | None = None) -> None:
+    def __init__(
+        self, settings: Settings, modality: Modality, name: str | None = None, pairs: int = 1
+    ) -> None:
+        """That many `pairs` share the memory for frames."""
+        self._kept_bytes = _KEPT_BYTES // pairs
         self.heard = {sensor: Heard() for sensor in OTHER}
         needs = Needs(modality)
         with suppress(UserError):  # The node's model may be on another machine.
@@ -69,7 +73,7 @@ class Examination:
             self.heard[sensor].latest.append(message)
         self._pairs += (pair for pair in pairs if pair.fused)
         pair_bytes = sum(len(each.latest[-1].data) for each in self.heard.values() if each.latest)
-        while len(self._pairs) * pair_bytes > _KEPT_BYTES:
+        while len(self._pairs) * pair_bytes > self._kept_bytes:
             self._pairs.popleft()
 
     def summary(self, sensor: Sensor) -> str:
@@ -84,9 +88,9 @@ class Examination:
             return f"{line}, {last.format}"
         return f"{line}, {size_text((last.width, last.height))} {last.encoding}"
 
-    def faults(self, image_topics: list[str], now_ns: int) -> Iterator[Fault]:
-        for pair in self._pairs:
-            self._cameras.look(pair)
+    def faults(self, image_topics: list[str], now_ns: int, pair: str = "") -> Iterator[Fault]:
+        for frames in self._pairs:
+            self._cameras.look(frames)
         for sensor, heard in self.heard.items() if len(self._pairs) < PROBATION_FRAMES else ():
             for message in heard.latest:
                 self._cameras.examine(sensor, message, now_ns)
@@ -95,7 +99,7 @@ class Examination:
             if heard.latest:
                 yield from self._stream_faults(sensor, seen)
             elif not heard.has_publisher:
-                yield self._no_publisher(sensor, image_topics)
+                yield self._no_publisher(sensor, image_topics, pair)
             lost = transport_fault(seen.sensors[sensor], heard.topic, _LOST_SHARE, True)
             if lost and heard.has_publisher:
                 yield lost
@@ -104,11 +108,12 @@ class Examination:
             yield from () if seen.correction_ns else self._small_offset(seen.offset_ns or 0)
         yield from (fault for fault in seen.faults if fault.kind is Code.CLOCK_OFFSET)
 
-    def _no_publisher(self, sensor: Sensor, image_topics: list[str]) -> Fault:
+    def _no_publisher(self, sensor: Sensor, image_topics: list[str], pair: str) -> Fault:
         topic, kind = self.heard[sensor].topic, self.kinds[sensor]
         if image_topics:
             others = [t for t in image_topics if t != self.heard[OTHER[sensor]].topic]
-            choices = ", ".join(_as_argument(each, kind) for each in others or image_topics)
+            prefix = f"{pair}." if pair else ""
+            choices = ", ".join(prefix + _as_argument(t, kind) for t in others or image_topics)
             text = f"Nothing publishes images on {topic}. Launch with one that exists: {choices}."
         else:
             text = (

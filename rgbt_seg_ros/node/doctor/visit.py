@@ -1,9 +1,12 @@
 """Listens to the live topics, and to the node if one is running."""
 
+import re
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing
-from dataclasses import dataclass
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
 
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
@@ -19,13 +22,13 @@ from ...core.errors import UserError
 from ...core.faults import Code, Fault, Level
 from ...core.modalities import DEFAULT_MODALITY, MODALITIES, Modality
 from ...models.model import load_model
+from ...stream.outputs import TOPICS, status_name
 from ...stream.pairing import Sensor
-from ...stream.settings import NAMES, Settings
+from ...stream.settings import NAMES, PAIR_NAMES, Settings, about, chosen_pair, in_pair
 from ..geometry_inputs import GeometryInputs
 from ..inputs import Input, Receiver, candidate_topics, find_source, pair_name
 from ..main import start_ros
-from ..messages import STATUS_SUFFIX, values_of
-from ..publishers import TOPICS
+from ..messages import values_of
 from .findings import Examination, gpu_faults
 
 _DISCOVERY_S = 3.5
@@ -40,14 +43,23 @@ class Report:
     """Those of level OK are notes."""
 
 
-def consult(
-    topics: Mapping[str, str], settings: Settings | None, namespace: str | None, seconds: float
-) -> Report:
-    """`topics` are by kind of camera. What is not given comes from a running node."""
+@dataclass(frozen=True)
+class Request:
+    """What is not given comes from a running node."""
+
+    topics: Mapping[str, str] = field(default_factory=dict)
+    """By kind of camera."""
+    pairs: Mapping[str, Settings] | None = None
+    camera: str | None = None
+    """The one pair to examine."""
+    seconds: float = 3.0
+
+
+def consult(request: Request, namespace: str | None) -> Report:
     namespace = None if namespace is None else "/" + namespace.strip("/")
     try:
         validate_namespace(namespace or "/")
-        for topic in topics.values():
+        for topic in request.topics.values():
             validate_topic_name(topic)
     except NameValidationException as error:
         raise UserError(str(error)) from error
@@ -55,7 +67,7 @@ def consult(
     start_ros(args=[], context=context)
     visit = _Visit(context, namespace)
     try:
-        return visit.report(topics, settings, seconds)
+        return visit.report(request)
     finally:
         visit.executor.shutdown()
         visit.node.destroy_node()
@@ -68,38 +80,55 @@ class _Visit:
         self.executor = SingleThreadedExecutor(context=context)
         self.executor.add_node(self.node)
         self._namespace = namespace
-        self._statuses: dict[str, DiagnosticStatus] = {}
-        self.node.create_subscription(DiagnosticArray, "/diagnostics", self._diagnosed, 50)
+        self._statuses: dict[str, dict[str, DiagnosticStatus]] = {}
+        """The latest, by node and by pair."""
+        self.node.create_subscription(DiagnosticArray, "/diagnostics", self._diagnosed, 200)
 
-    def report(self, given: Mapping[str, str], settings: Settings | None, seconds: float) -> Report:
+    def report(self, request: Request) -> Report:
+        name = self._find_node()
+        pairs = request.pairs or (self._settings_of(name) if name else None)
+        pairs = pairs or {request.camera or "": Settings()}
+        if request.camera or request.topics:
+            pair = chosen_pair(pairs, request.camera, name or "The parameter file")
+            pairs = {pair: pairs[pair]}
+        # The node reports on all its pairs at once, but they arrive one by one.
+        statuses = self._statuses.get(name, {})
+        self._spin(_OTHER_RIGS_S, until=lambda: not name or pairs.keys() <= statuses.keys())
+        values = {pair: values_of(statuses[pair]) if pair in statuses else {} for pair in pairs}
+        examinations, ended_ns = self._listen(pairs, values, request)
+        image_topics = self._image_topics()
+
+        heard, faults = list[str](), list[Fault]()
+        for pair, examination in examinations.items():
+            found = list(examination.faults(image_topics, ended_ns, pair))
+            watched = [each.topic for each in examination.heard.values()]
+            outputs = (in_pair(pair, f"segmentation/{topic}") for topic in TOPICS if name)
+            found += self._qos_faults(watched + [f"{name.rpartition('/')[0]}/{t}" for t in outputs])
+            if pair in statuses and not any(fault.level for fault in found):
+                found += _own_fault(statuses[pair])
+            heard += (about(pair, examination.summary(sensor)) for sensor in examination.heard)
+            faults += (replace(fault, text=about(pair, fault.text)) for fault in found)
+        backends = {values[pair].get("backend", pairs[pair].backend) for pair in pairs}
+        gpu = dict.fromkeys(fault for backend in sorted(backends) for fault in gpu_faults(backend))
+        faults = [f for f in faults if not (gpu and f.kind is Code.SLOW_BACKEND)] + list(gpu)
+        running = sorted({each.get("backend", "no back end yet") for each in values.values()})
+        node = f"{name}, on {' and '.join(running)}" if name else "not running"
+        return Report([*heard, f"node: {node}"], faults)
+
+    def _find_node(self) -> str:
+        """Its full name, or nothing if none is running."""
         self._spin(_DISCOVERY_S, until=lambda: bool(self._statuses))
-        if self.node.count_publishers("segmentation/status"):
+        inside = self.node.get_namespace().rstrip("/")
+        status_topic = re.compile(rf"{inside}(/\w+)?/segmentation/status")
+        topics = (t for t, _ in self.node.get_topic_names_and_types() if status_topic.fullmatch(t))
+        if any(map(self.node.count_publishers, topics)):
             self._spin(_ANSWER_S, until=lambda: bool(self._statuses))
         if self._statuses and self._namespace is None:
             self._spin(_OTHER_RIGS_S)
         if len(self._statuses) > 1:
             nodes = ", ".join(sorted(self._statuses))
             raise UserError(f"Several nodes are running ({nodes}). Choose one with --namespace.")
-        name, status = next(iter(self._statuses.items()), (None, None))
-        values = values_of(status) if status else {}
-        topics = {k.removesuffix("_topic"): v for k, v in values.items() if k.endswith("_topic")}
-        modality = self._modality(given, topics, settings)
-        settings = settings or (self._settings_of(name) if name else Settings())
-
-        examination = self._listen(modality, topics | dict(given), settings, seconds)
-        faults = list(examination.faults(self._image_topics(), time.monotonic_ns()))
-        watched = [heard.topic for heard in examination.heard.values()]
-        if name:
-            watched += [f"{name.rpartition('/')[0]}/segmentation/{topic}" for topic in TOPICS]
-        faults += self._qos_faults(watched)
-        faults += gpu_faults(values.get("backend", settings.backend))
-        latest = self._statuses.get(name or "")
-        if latest and latest.level[0] and not any(fault.level for fault in faults):
-            code, level = values_of(latest)["faults"].partition(",")[0], Level(latest.level[0])
-            faults.append(Fault.from_code(code, level, f"The node says: {latest.message}"))
-        heard = [examination.summary(sensor) for sensor in examination.heard]
-        node = f"{name}, on {values.get('backend', 'no back end yet')}" if name else "not running"
-        return Report([*heard, f"node: {node}"], faults)
+        return next(iter(self._statuses), "")
 
     def _spin(self, seconds: float, until: Callable[[], bool] = lambda: False) -> None:
         end_s = time.monotonic() + seconds
@@ -108,54 +137,73 @@ class _Visit:
 
     def _diagnosed(self, message: DiagnosticArray) -> None:
         for status in message.status:
-            namespace = status.hardware_id.rpartition("/")[0] or "/"
-            if status.name.endswith(STATUS_SUFFIX) and self._namespace in (None, namespace):
-                self._statuses[status.hardware_id] = status
+            node, pair = status.hardware_id, values_of(status).get("camera", "")
+            namespace = node.rpartition("/")[0] or "/"
+            if status.name == status_name(node, pair) and self._namespace in (None, namespace):
+                self._statuses.setdefault(node, {})[pair] = status
 
-    def _modality(
-        self, given: Mapping[str, str], nodes: Mapping[str, str], settings: Settings | None
-    ) -> Modality:
-        kinds = tuple(MODALITIES)
-        for kind in (kind for topics in (given, nodes) for kind in kinds if kind in topics):
-            return kind
-        if settings:
-            return load_model(settings.model).card.modality
-        for kind in kinds:
-            if find_source(self.node, candidate_topics(self.node, f"{kind}/image", kind, "auto")):
-                return kind
-        return DEFAULT_MODALITY
-
-    def _settings_of(self, name: str) -> Settings:
+    def _settings_of(self, name: str) -> dict[str, Settings]:
         client = self.node.create_client(GetParameters, f"{name}/get_parameters")
         self._spin(_ANSWER_S, until=client.service_is_ready)
-        answer = client.call_async(GetParameters.Request(names=list(NAMES)))
-        self._spin(_ANSWER_S, until=answer.done)
-        if not answer.done():
-            raise UserError(f"{name} does not answer. It says: {self._statuses[name].message}")
-        values = map(parameter_value_to_python, answer.result().values)
-        return Settings(**dict(zip(NAMES, values, strict=True)))
+
+        def ask(names: tuple[str, ...], prefix: str = "") -> dict[str, Any]:
+            answer = client.call_async(GetParameters.Request(names=[prefix + n for n in names]))
+            self._spin(_ANSWER_S, until=answer.done)
+            if not answer.done():
+                said = next(iter(self._statuses[name].values())).message
+                raise UserError(f"{name} does not answer. It says: {said}")
+            values = map(parameter_value_to_python, answer.result().values)
+            return dict(zip(names, values, strict=True))
+
+        shared = Settings(**ask(NAMES))
+        pairs = {pair: replace(shared, **ask(PAIR_NAMES, f"{pair}.")) for pair in shared.cameras}
+        return pairs or {"": shared}
+
+    def _inputs(
+        self, pair: str, settings: Settings, values: Mapping[str, str], request: Request
+    ) -> tuple[Modality, dict[Sensor, Input]]:
+        """`values` are those of the pair's diagnostics."""
+        usual = {kind: settings.topic(kind, pair) for kind in ("rgb", *MODALITIES)}
+        nodes = {kind: values[key] for kind in usual if (key := f"{kind}_topic") in values}
+        named = (kind for known in (request.topics, nodes) for kind in MODALITIES if kind in known)
+        published = (
+            kind
+            for kind in MODALITIES
+            if find_source(self.node, candidate_topics(self.node, usual[kind], kind, "auto"))
+        )
+        modality = next(named, None) or (
+            load_model(settings.model).card.modality
+            if request.pairs
+            else next(published, DEFAULT_MODALITY)
+        )
+        topics = {**usual, **nodes, **request.topics}
+        kinds: dict[Sensor, str] = {"rgb": "rgb", "aux": modality}
+        return modality, {s: Input(self.node, k, settings, topics[k]) for s, k in kinds.items()}
 
     def _listen(
-        self, modality: Modality, topics: Mapping[str, str], settings: Settings, seconds: float
-    ) -> Examination:
-        kinds: dict[Sensor, str] = {"rgb": "rgb", "aux": modality}
-        inputs = {
-            s: Input(self.node, kind, settings, topics.get(kind)) for s, kind in kinds.items()
-        }
-        examination = Examination(settings, modality, pair_name(inputs.values()))
-        receiver = Receiver(
-            self.node,
-            inputs,
-            GeometryInputs(self.node, inputs, examination.sources),
-            lambda sensor, image, count: examination.add(sensor, image, time.monotonic_ns(), count),
-        )
-        with closing(receiver):
-            self._spin(seconds)
-        receiver.check()
-        for sensor, camera in inputs.items():
-            heard = examination.heard[sensor]
-            heard.topic, heard.has_publisher = camera.source.topic, camera.has_publisher
-        return examination
+        self,
+        pairs: Mapping[str, Settings],
+        values: Mapping[str, Mapping[str, str]],
+        request: Request,
+    ) -> tuple[dict[str, Examination], int]:
+        """To all pairs at once, as the node does. Also gives the time at which it stopped."""
+        examinations, receivers = {}, {}
+        with ExitStack() as stack:
+            for pair, settings in pairs.items():
+                modality, inputs = self._inputs(pair, settings, values[pair], request)
+                name = pair_name(inputs.values())
+                examination = examinations[pair] = Examination(settings, modality, name, len(pairs))
+                geometry = GeometryInputs(self.node, inputs, examination.sources)
+                receivers[pair] = Receiver(self.node, inputs, geometry, partial(_add, examination))
+                stack.enter_context(closing(receivers[pair]))
+            self._spin(request.seconds)
+            ended_ns = time.monotonic_ns()
+        for pair, receiver in receivers.items():
+            receiver.check()
+            for sensor, camera in receiver.inputs.items():
+                heard = examinations[pair].heard[sensor]
+                heard.topic, heard.has_publisher = camera.source.topic, camera.has_publisher
+        return examinations, ended_ns
 
     def _image_topics(self) -> list[str]:
         return sorted(
@@ -177,3 +225,13 @@ class _Visit:
                             f"{publisher.node_name}. {why.removeprefix('ERROR: ').rstrip(';')}. "
                             f"Make it ask for no more than is offered: see qos_overrides.{topic}.",
                         )
+
+
+def _add(examination: Examination, sensor: Sensor, message: Any, sequence: int) -> None:
+    examination.add(sensor, message, time.monotonic_ns(), sequence)
+
+
+def _own_fault(status: DiagnosticStatus) -> Iterator[Fault]:
+    if level := Level(status.level[0]):
+        code = values_of(status)["faults"].partition(",")[0]
+        yield Fault.from_code(code, level, f"The node says: {status.message}")

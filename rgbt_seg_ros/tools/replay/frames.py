@@ -17,6 +17,7 @@ from ...core.units import SECOND
 from ...evaluation.tally import Mask, MaskSource
 from ...evaluation.timings import Timings
 from ...inference.segmenter import Segmenter
+from ...sensors.geometry import within
 from ...sensors.messages import decode_aux, decode_labels, stamp_ns_of
 from ...stream.decoder import RgbReader
 from ...stream.pairing import Pairer, Sensor
@@ -40,6 +41,8 @@ class ReplayFrame:
     sensors: tuple[str, ...] = ()
     """Those that made the first mask, where that is known."""
     skew_ns: int | None = None
+    result: Result | None = None
+    """The first model's, unless the mask was recorded."""
 
 
 class ModelMasks:
@@ -118,11 +121,9 @@ class ModelMasks:
         for stage, segmenter in self._models[1:]:
             with self._timings.measure(stage):
                 masks.append(_rival(segmenter, rgb, result))
-        width, height = result.views.size
-        scale = min(1, _AUX_SHOWN_SIDE / max(width, height))
-        aux = result.registered((max(1, round(width * scale)), max(1, round(height * scale))))
+        aux = result.registered(within(result.views.size, _AUX_SHOWN_SIDE))
         header = result.stamp_ns, result.frame_id, log_time_ns
-        return ReplayFrame(*header, masks, rgb, aux, result.sensors, result.skew_ns)
+        return ReplayFrame(*header, masks, rgb, aux, result.sensors, result.skew_ns, result)
 
 
 def _rival(segmenter: Segmenter, rgb: np.ndarray | None, result: Result) -> Mask | None:

@@ -20,6 +20,7 @@ from ...evaluation.tally import MaskSource, Tally
 from ...models.model import load_model
 from .frames import ModelMasks, RecordedMasks
 from .options import BagOptions, open_with_settings
+from .outputs import ReplayOutputs
 from .report import write_replay_report
 from .run import Replay
 from .truth import find_truth
@@ -61,9 +62,10 @@ def replay(
         recording = stack.enter_context(open_bag(bag))
         settings, window = (options or BagOptions()).resolve(recording, not mask_topic)
         card = load_model(settings.model).card
-        made, copied = choose_topics(recording, keep)
+        made, copied = choose_topics(recording, keep, not mask_topic)
+        outputs = ReplayOutputs(window, settings, card, made)
         spool = stack.enter_context(SpooledTemporaryFile(max_size=1 << 20))
-        truth = find_truth(recording, truth_topic, truth_dir, spool)
+        truth = find_truth(recording, truth_topic, truth_dir, spool, card)
         classes = (truth and not truth_dir and packed_classes(recording)) or card.classes
         palette = card.palette if classes == card.classes else default_palette(classes)
         thresholds = parse_thresholds(min_miou, min_iou, classes)
@@ -79,9 +81,9 @@ def replay(
             models = stack.enter_context(open_with_settings(rivals, settings, window))
             tally = Tally(models, classes, palette, card.modality)
             masks = ModelMasks(window, settings, models, tally.timings, stop)
-        run = Replay(window, masks, tally, truth, stop)
+        run = Replay(window, masks, outputs, tally, truth, stop)
         video_hz = window.mask_rate_hz(mask_topic) if video else None
-        writer = ReplayWriter(out, card.classes, card.palette, made, labels, video_hz)
+        writer = ReplayWriter(out, outputs, labels, video_hz)
         for _ in progress(_percents(run.run(writer, copied)), 100, "Replaying"):
             pass
         summary, error = run.summary(), _error(run, out)

@@ -39,4 +39,14 @@ def write_replay_report(path: Path, run: Replay, settings: Settings) -> None:
         f"{time_s:.1f} s: {label}": p for label, (time_s, p) in run.masks.registrations.items()
     }
     health = sensor_health(run.timeline)
-    write_report(path, title, run.tally, facts, counts, summary["warnings"], health, blends)
+    write_report(
+        path,
+        title,
+        run.tally,
+        facts,
+        counts,
+        summary["warnings"],
+        health,
+        blends,
+        run.outputs.scans,
+    )

@@ -15,6 +15,7 @@ from ...core.units import MS
 from ...evaluation.summary import summarise
 from ...evaluation.tally import Observation, Tally
 from .frames import ModelMasks, RecordedMasks, ReplayFrame
+from .outputs import ReplayOutputs
 from .truth import Label, Truth
 from .window import BagWindow
 from .writer import ReplayWriter
@@ -27,13 +28,14 @@ class Replay:
         self,
         window: BagWindow,
         masks: ModelMasks | RecordedMasks,
+        outputs: ReplayOutputs,
         tally: Tally,
         truth: Truth | None,
         stop: Event,
     ) -> None:
         """Setting `stop` ends the run early, with every output whole."""
         self.window, self.masks, self.tally, self.truth = window, masks, tally, truth
-        self.timeline = masks.timeline
+        self.outputs, self.timeline = outputs, masks.timeline
         self.pairs = self.single_sensor = self.between_masks = 0
         self.failure: str | None = None
         """Why the outputs could not be written to the end."""
@@ -73,7 +75,7 @@ class Replay:
         faults = self.masks.fault_counts if isinstance(self.masks, ModelMasks) else {}
         notes = {
             "rig": self.masks.rig,
-            "faults": faults,
+            "faults": dict(sorted({**faults, **self.outputs.fault_counts}.items())),
             "complete": not self.cut_short,
             "warnings": self.warnings(),
         }
@@ -81,6 +83,7 @@ class Replay:
 
     def warnings(self) -> list[str]:
         found = [*self.window.bag.warnings, *self._truth_warnings(), *self.masks.problems]
+        found += self.outputs.problems.values()
         found += [f"Damaged messages on {t}, not copied: {n}." for t, n in self._uncopied.items()]
         if self.cut_short:
             reached_s = self.timeline.masks.last_s
@@ -193,5 +196,7 @@ class Replay:
                 "Labelled frames that got no mask because they fall between two masks, as when the "
                 f"second camera is slower, and are not scored: {self.between_masks}."
             )
+        if (scored := self.tally.models[0]).matrix.counts.any() and not scored.scores():
+            yield f"There is no score: the labels of {truth.name} hold only one class."
         if truth.unusable:
             yield f"Unusable labels, not scored: {truth.unusable}. {self._label_error}"

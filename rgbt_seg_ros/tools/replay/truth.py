@@ -19,7 +19,9 @@ from ...bags.damage import zstd
 from ...bags.topics import candidates
 from ...core.errors import UserError, many_problems
 from ...core.units import MS, SECOND
+from ...datasets.labelmap import label_coding
 from ...datasets.model_labelled import uncorrected
+from ...models.card import ModelCard
 from ...sensors.image_files import images_by_stem, read_labels
 from ...sensors.messages import decode_labels, stamp_ns_of
 from .window import ABSENT
@@ -56,12 +58,14 @@ class Truth:
         return (label for label in self.labels if not label.taken)
 
 
-def find_truth(bag: Bag, topic: str | None, folder: Path | None, spool: IO[bytes]) -> Truth | None:
+def find_truth(
+    bag: Bag, topic: str | None, folder: Path | None, spool: IO[bytes], card: ModelCard
+) -> Truth | None:
     """The one that the user names, or else the bag's only label topic, if it has any."""
     if topic and folder:
         raise UserError("Give --truth-topic or --truth-dir, not both.")
     if folder:
-        return _from_folder(folder)
+        return _from_folder(folder, card)
     if topic == ABSENT or not (topic or candidates(bag, "truth")):
         return None
     topic = find_topic(bag, "truth", topic)
@@ -88,7 +92,7 @@ def _from_topic(bag: Bag, topic: str, spool: IO[bytes]) -> Truth:
     return Truth(topic, labels, unusable)
 
 
-def _from_folder(folder: Path) -> Truth:
+def _from_folder(folder: Path, card: ModelCard) -> Truth:
     files = images_by_stem(folder)
     if not files:
         raise UserError(f"{folder} holds no label images.")
@@ -101,8 +105,11 @@ def _from_folder(folder: Path) -> Truth:
             wrong,
             shown=5,
         )
+    first = next((files[name] for name in stamps), None)
+    coding = label_coding(card.classes, card.palette, (folder, folder.parent), first)
     labels = [
-        Label(stamp or 0, partial(read_labels, files[name])) for name, stamp in stamps.items()
+        Label(stamp or 0, partial(read_labels, files[name], coding))
+        for name, stamp in stamps.items()
     ]
     return Truth(str(folder), labels)
 

@@ -48,7 +48,7 @@ class BagWindow:
 def likely_modality(bag: Bag, topics: Mapping[str, str | None]) -> Modality:
     """For when no model is named: depth only if the user or the topics' names say so."""
     named = {role_in_name(topic) for topic in image_topics(bag)}
-    asked = [modality for modality in MODALITIES if topics.get(modality)]
+    asked = [m for kind in topics for m in MODALITIES if m == kind and topics[kind]]
     return next(iter(asked or [m for m in MODALITIES if m in named]), DEFAULT_MODALITY)
 
 

@@ -7,22 +7,19 @@ from fnmatch import fnmatchcase
 from itertools import count
 from pathlib import Path
 
-import numpy as np
-
 from ...bags import Bag, Record
 from ...bags.writer import BagWriter, refuse_unless_bag
 from ...core.errors import UserError, unknown_name
 from ...core.files import atomic_path, refuse_overwrite
-from ...core.labels import Palette
-from ...inference.segmentation import colorize, overlay
-from ...sensors.geometry import resize, size_of
 from ...sensors.image_files import write_image
 from ...sensors.video import Video
+from ...stream.outputs import LABEL_INFO, OF_A_MASK, TOPICS
 from .frames import ReplayFrame
+from .outputs import ReplayOutputs
 
 BAG, REPORT, SUMMARY, LABELS, VIDEO = "bag", "report.html", "summary.json", "labels", "overlay.mp4"
 
-_ON_REQUEST = ("/segmentation/confidence", "/segmentation/color", "/segmentation/overlay")
+_PREFIX = "/segmentation/"
 _RESERVE_BYTES = 4 << 20
 """Room for the bag's index, the end of the video and the report."""
 
@@ -43,18 +40,22 @@ def check_place(out: Path, inputs: Sequence[Path], overwrite: bool) -> None:
         raise UserError(f"{out / LABELS} is not from a replay, so it will not be replaced.")
 
 
-def choose_topics(bag: Bag, patterns: Sequence[str]) -> tuple[list[str], list[str]]:
-    """Of the topics that `patterns` name: those to make, and those to copy from `bag`."""
-    recorded = [topic for topic in bag.topics if topic != "/segmentation/mask"]
-    made, copied = set(), set()
+def choose_topics(
+    bag: Bag, patterns: Sequence[str], runs_model: bool = True
+) -> tuple[set[str], list[str]]:
+    """Of the topics that `patterns` name: the outputs to make, and the topics to copy."""
+    outputs = {_PREFIX + topic for topic in (*(TOPICS if runs_model else OF_A_MASK), LABEL_INFO)}
+    made, copied = {f"{_PREFIX}mask"}, set[str]()
     for pattern in (f"/{pattern.lstrip('/')}" for pattern in patterns):
-        matches = {topic for topic in recorded if fnmatchcase(f"/{topic.lstrip('/')}", pattern)}
-        if pattern in _ON_REQUEST:
-            made.add(pattern)
-        elif not matches:
-            raise unknown_name("topic", pattern, {*recorded, *_ON_REQUEST})
-        copied |= matches
-    return sorted(made), sorted(copied - made)
+        matches = {topic for topic in bag.topics if fnmatchcase(f"/{topic.lstrip('/')}", pattern)}
+        # '*' means the recording, and not eleven outputs as well.
+        ours = {t for t in outputs if pattern.startswith(_PREFIX) and fnmatchcase(t, pattern)}
+        if not (ours or matches) and pattern.removeprefix(_PREFIX) in TOPICS:
+            raise UserError(f"With --mask-topic no model runs, so {pattern} cannot be made.")
+        if not (ours or matches):
+            raise unknown_name("topic", pattern, {*bag.topics, *outputs})
+        made, copied = made | ours, copied | matches
+    return {topic.removeprefix(_PREFIX) for topic in made} - {"mask"}, sorted(copied - made)
 
 
 class ReplayWriter:
@@ -63,9 +64,7 @@ class ReplayWriter:
     def __init__(
         self,
         out: Path,
-        classes: tuple[str, ...],
-        palette: Palette,
-        made: Sequence[str] = (),
+        outputs: ReplayOutputs,
         labels: bool = False,
         video_hz: float | None = None,
     ) -> None:
@@ -73,8 +72,7 @@ class ReplayWriter:
             if target.is_dir() and not target.is_symlink():
                 shutil.rmtree(target)
             target.unlink(missing_ok=True)
-        self._out, self._classes, self._palette = out, classes, palette
-        self._made, self._labels = made, labels
+        self._out, self._outputs, self._labels = out, outputs, labels
         self._bag = BagWriter(out / BAG)
         self._video = Video(out / VIDEO, video_hz) if video_hz else None
 
@@ -88,18 +86,12 @@ class ReplayWriter:
             if mask:
                 topic = f"/segmentation{f'_{number}' if number > 1 else ''}/mask"
                 self._bag.write_image(topic, mask.labels, *header)
-        makers = (
-            lambda: first.confidence,
-            lambda: colorize(first.labels, self._palette),
-            lambda: self._overlay(item.rgb, first.labels),
-        )
-        for topic, make in zip(_ON_REQUEST, makers, strict=True):
-            if topic in self._made and (image := make()) is not None:
-                self._bag.write_image(topic, image, *header)
+        for topic, message in self._outputs.messages(item):
+            self._bag.write(_PREFIX + topic, message, item.log_time_ns, topic == LABEL_INFO)
         if self._labels:
             write_image(_unused(self._out / LABELS, item.stamp_ns), first.labels)
         if self._video:
-            self._video.add(self._overlay(item.rgb, first.labels))
+            self._video.add(self._outputs.segmentation(item).overlay())
 
     def check_room(self) -> None:
         if shutil.disk_usage(self._out).free < _RESERVE_BYTES:
@@ -109,10 +101,6 @@ class ReplayWriter:
         if self._video:
             self._video.close()
         self._bag.close()
-
-    def _overlay(self, rgb: np.ndarray | None, labels: np.ndarray) -> np.ndarray:
-        picture = np.zeros_like(labels) if rgb is None else resize(rgb, size_of(labels))
-        return overlay(picture, labels, self._classes, self._palette)
 
 
 def write_found_rig(out: Path, text: str) -> Path:
