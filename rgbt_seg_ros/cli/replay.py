@@ -13,7 +13,6 @@ import typer
 from ..core.errors import UserError
 from ..core.modalities import camera_topics
 from . import bag_options, options, scoring
-from .bag_options import Backend, Config, Namespace, Precision
 
 commands = typer.Typer()
 

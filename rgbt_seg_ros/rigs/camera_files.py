@@ -34,12 +34,22 @@ def read_camera(fields: Fields, raw: bool) -> Camera:
     image_size, crop = _cropped(fields, _full_size(fields))
     if raw:
         return Camera(image_size, crop @ _intrinsics(fields), *_distortion(fields))
+    return Camera(image_size, crop @ _rectified(fields)[0])
+
+
+def stereo_offset_m(fields: Fields) -> np.ndarray:
+    """Where the projection matrix puts the first of two rectified cameras, seen from this one."""
+    return np.linalg.solve(*_rectified(fields))
+
+
+def _rectified(fields: Fields) -> tuple[np.ndarray, np.ndarray]:
+    """The rectified image's camera matrix, and the projection's last column."""
     if not (key := first_key(fields, "projection_matrix", "p", "P")):
-        return Camera(image_size, crop @ _intrinsics(fields))
-    turn = first_key(fields, "rectification_matrix", "r", "R")
-    projection = matrix(fields, key, 3, 4)[:, :3]
-    projection = projection @ matrix(fields, turn, 3, 3) if turn else projection
-    return Camera(image_size, crop @ invertible(projection, key))
+        return _intrinsics(fields), np.zeros(3)
+    projection = matrix(fields, key, 3, 4)
+    turn_key = first_key(fields, "rectification_matrix", "r", "R")
+    turn = matrix(fields, turn_key, 3, 3) if turn_key else np.eye(3)
+    return invertible(projection[:, :3] @ turn, key), projection[:, 3]
 
 
 def _full_size(fields: Fields) -> Size:

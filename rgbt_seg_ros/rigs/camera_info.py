@@ -6,8 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..sensors.geometry import Box, Size, same_aspect
-from .lens import DISTORTION_MODELS, Camera
+from ..core.errors import UserError
+from ..sensors.geometry import Size, same_aspect
+from .camera_files import read_camera, stereo_offset_m
+from .fields import Fields
+from .lens import Camera
 from .rig import Rig, resized_camera
 from .rig_files import DEFAULT_DISTANCE_M
 from .transforms import StaticTransforms
@@ -33,8 +36,7 @@ class Intrinsics:
 
     frame_id: str
     size: Size
-    """Of the whole sensor."""
-    window: Box
+    """Of the region of interest, before any binning."""
     matrix: tuple[float, ...]
     model: str
     coefficients: tuple[float, ...]
@@ -44,41 +46,26 @@ class Intrinsics:
     @classmethod
     def from_message(cls, info: Any, image_topic: str) -> "Intrinsics | None":
         """None for an uncalibrated camera. As in image_proc, `rect` in a name means rectified."""
-        # ROS 1 spells them in capitals.
-        d, k, r, p = (
-            np.array(getattr(info, name if hasattr(info, name) else name.upper()), float)
-            for name in "dkrp"
-        )
-        matrix, turn, projection = k.reshape(3, 3), r.reshape(3, 3), p.reshape(3, 4)
-        model, offset_m = info.distortion_model, np.zeros(3)
-        if re.search(r"(?<![a-z])rect|undistort", image_topic.lower()):
-            d = d[:0]
-            if _is_usable(projection[:, :3]):
-                matrix = projection[:, :3] @ (turn if _is_usable(turn) else np.eye(3))
-                offset_m = np.linalg.solve(matrix, projection[:, 3])
-        if not d.any():
-            model, d = "none", d[:0]
-        # OpenCV's calibration pads the rational model with zeros to 14 terms.
-        d = d if d[8:].any() else d[:8]
-        known = d.size in DISTORTION_MODELS.get(model, ()) and np.isfinite([*d, *offset_m]).all()
-        if not (known and _is_usable(matrix) and info.width and info.height):
+        is_raw = not re.search(r"(?<![a-z])rect|undistort", image_topic.lower())
+        fields = _as_in_a_file(info)
+        try:
+            camera = read_camera(fields, is_raw)
+            offset_m = np.zeros(3) if is_raw else stereo_offset_m(fields)
+        except UserError:
             return None
-        roi, size = info.roi, (int(info.width), int(info.height))
-        window = Box(roi.x_offset, roi.y_offset, roi.width, roi.height)
-        window = window if min(window.size) else Box(0, 0, *size)
-        numbers = tuple(matrix.ravel()), model, tuple(d), tuple(offset_m)
-        return cls(info.header.frame_id, size, window, *numbers)
+        lens = tuple(camera.matrix.ravel()), camera.model, camera.coefficients
+        return cls(info.header.frame_id, camera.size, *lens, tuple(offset_m))
 
     def camera(self, image_size: Size) -> Camera | None:
         """For images of this size, however they were binned. None if they cannot be its own."""
-        matrix = np.reshape(self.matrix, (3, 3))
-        shift = np.array([[1, 0, -self.window.x], [0, 1, -self.window.y], [0, 0, 1]])
-        width, height = self.window.size
+        width, height = self.size
         if width == image_size[0] and 0 < height - image_size[1] <= _TELEMETRY_ROWS:
             height = image_size[1]
         if not same_aspect((width, height), image_size):
             return None
-        whole = Camera((width, height), shift @ matrix, self.model, self.coefficients)
+        whole = Camera(
+            (width, height), np.reshape(self.matrix, (3, 3)), self.model, self.coefficients
+        )
         return resized_camera(whole, image_size)
 
 
@@ -113,5 +100,15 @@ def pose_between(
     return transforms.lookup(image_frames[1], image_frames[0])
 
 
-def _is_usable(matrix: np.ndarray) -> bool:
-    return bool(np.isfinite(matrix).all() and np.linalg.matrix_rank(matrix) == 3)
+def _as_in_a_file(info: Any) -> Fields:
+    """Without what a driver has left at zero, and without binning, which the image's size shows."""
+    # ROS 1 spells them in capitals.
+    arrays = {
+        n: np.array(getattr(info, n if hasattr(info, n) else n.upper()), float) for n in "dkrp"
+    }
+    fields: Fields = {name: values.tolist() for name, values in arrays.items() if values.any()}
+    if "d" in fields or (info.distortion_model == "equidistant" and arrays["d"].size):
+        fields |= {"distortion_model": info.distortion_model, "d": arrays["d"].tolist()}
+    roi = {name: getattr(info.roi, name) for name in ("x_offset", "y_offset", "width", "height")}
+    window = roi if roi["width"] and roi["height"] else {}
+    return fields | {"width": info.width, "height": info.height, "roi": window}

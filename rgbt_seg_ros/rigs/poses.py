@@ -12,7 +12,7 @@ _TOLERANCE = 0.02
 
 
 def rotation_matrix(quaternion: np.ndarray) -> np.ndarray:
-    """From x, y, z and w."""
+    """From x, y, z and w, of any length."""
     axis, w = quaternion[:3], quaternion[3]
     sine = np.linalg.norm(axis)
     return cv2.Rodrigues(axis / (sine or 1) * 2 * np.arctan2(sine, w))[0]
@@ -27,7 +27,7 @@ def read_pose(fields: Fields, key: str) -> np.ndarray:
         except UserError as error:
             raise UserError(f"In '{key}': {error}") from error
     elif (found := numbers(fields, key)).size == 7:
-        pose = _joined(_from_quaternion(found[3:], key), found[:3])
+        pose = rigid(_from_quaternion(found[3:], key), found[:3])
     elif found.size == 12:
         pose = np.vstack([found.reshape(3, 4), (0, 0, 0, 1)])
     else:
@@ -43,14 +43,14 @@ def _named_pose(fields: Fields) -> np.ndarray:
     if "qw" in fields:
         prefix = next((p for p in ("p", "t") if f"{p}x" in fields), "")
         translation, quaternion = _by_name(fields, prefix, "xyz"), _by_name(fields, "q", "xyzw")
-        return _joined(_from_quaternion(quaternion, "qx, qy, qz, qw"), translation)
+        return rigid(_from_quaternion(quaternion, "qx, qy, qz, qw"), translation)
     if (inner := first_key(fields, "transform", "pose")) is not None:
         return read_pose(fields, inner)
     shift = first_key(fields, *_TRANSLATION) or _TRANSLATION[0]
     translation = _vector(fields, shift, "xyz")
     if translation.size != 3:
         raise UserError(f"'{shift}' must hold 3 numbers, not {translation.size}.")
-    return _joined(_rotation(fields, first_key(fields, *_ROTATION) or _ROTATION[0]), translation)
+    return rigid(_rotation(fields, first_key(fields, *_ROTATION) or _ROTATION[0]), translation)
 
 
 def _rotation(fields: Fields, key: str) -> np.ndarray:
@@ -88,5 +88,5 @@ def _from_quaternion(quaternion: np.ndarray, key: str) -> np.ndarray:
     return rotation_matrix(quaternion)
 
 
-def _joined(rotation: np.ndarray, translation: np.ndarray) -> np.ndarray:
+def rigid(rotation: np.ndarray, translation: np.ndarray) -> np.ndarray:
     return np.vstack([np.column_stack([rotation, translation]), (0, 0, 0, 1)])

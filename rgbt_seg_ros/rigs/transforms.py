@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from .poses import rigid, rotation_matrix
+
 TF_STATIC = "/tf_static"
 
 
@@ -49,12 +51,7 @@ def _matrix(transform: Any) -> np.ndarray | None:
     """None for one that tf2 would refuse too."""
     turn, shift = transform.rotation, transform.translation
     quaternion = np.array([turn.x, turn.y, turn.z, turn.w], float)
-    length = np.linalg.norm(quaternion)
-    if not (abs(length - 1) < 0.1 and np.isfinite([shift.x, shift.y, shift.z]).all()):
+    translation = np.array([shift.x, shift.y, shift.z], float)
+    if not (abs(np.linalg.norm(quaternion) - 1) < 0.1 and np.isfinite(translation).all()):
         return None
-    x, y, z, w = quaternion / length
-    cross = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
-    matrix = np.eye(4)
-    matrix[:3, :3] += 2 * w * cross + 2 * cross @ cross
-    matrix[:3, 3] = shift.x, shift.y, shift.z
-    return matrix
+    return rigid(rotation_matrix(quaternion), translation)

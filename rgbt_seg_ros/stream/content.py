@@ -25,7 +25,7 @@ _PLANE_MAJORITIES, _PLANE_SHARES = (3.5, 1.2), (0.008, 0.003)
 Heat fits a plane by chance on up to 0.5% of lines.
 """
 _SPECKLE_RIMS, _SPECKLE = 0.05, np.ones((5, 5), np.uint8)
-_HOLE_RIMS = 0.01
+_HOLE_RIMS, _FARTHER_BELOW = 0.01, 1.08
 _FEWEST_ROOMS, _ROOMS_KEPT = 4, 8
 
 
@@ -151,7 +151,7 @@ class DepthContent:
     def __init__(self, range_m: DepthRange) -> None:
         self._range_m, self._planes = range_m, _Planes(tolerance=0.12)
         self._state: SensorState | None = None
-        self._said_millimetres = False
+        self._said_millimetres = self._was_inverted = False
 
     def in_standard_units(self, depth: np.ndarray) -> np.ndarray:
         """Float millimetres become metres. No other unit can be told from a large room."""
@@ -181,11 +181,7 @@ class DepthContent:
                 f"has only {share:.0%} of its pixels valid: is it projected lidar, or is the "
                 "camera in sunlight or too near?"
             )
-        planes = self._planes
-        planes.update(sample)
-        if planes.outvote(
-            planes.linear, planes.reciprocal, self._state is SensorState.WRONG_STREAM
-        ):
+        if self._is_disparity(sample):
             return SensorState.WRONG_STREAM, "looks like disparity: use the driver's depth topic"
         nearest_m, farthest_m = self._range_m
         metres = valid * np.float32(0.001 if sample.dtype == np.uint16 else 1)
@@ -198,3 +194,27 @@ class DepthContent:
             f"{farthest_m:g} m, with a median of {np.median(metres):.3g} m. The likely cause is "
             f"{causes} that needs a model with another depth range"
         )
+
+    def _is_disparity(self, sample: np.ndarray) -> bool:
+        """A floor that seems to recede towards the bottom is suspect until planes clear it.
+
+        They soon do for a camera that is upside down.
+        """
+        stands, is_inverted = self._state is SensorState.WRONG_STREAM, _is_farther_below(sample)
+        if is_inverted and not (self._was_inverted or stands):
+            self._planes = _Planes(self._planes.tolerance)
+        planes, self._was_inverted = self._planes, is_inverted
+        planes.update(sample)
+        if planes.outvote(planes.linear, planes.reciprocal, lenient=stands or is_inverted):
+            return True
+        in_doubt = (is_inverted or stands) and planes.frames <= _PLANES_IN_DOUBT
+        return in_doubt and not planes.outvote(planes.reciprocal, planes.linear, lenient=True)
+
+
+def _is_farther_below(sample: np.ndarray) -> bool:
+    third = len(sample) // 3
+    parts = sample[third : 2 * third, ::4], sample[2 * third :, ::4]
+    middle, bottom = (np.sort(part[(part > 0) & (part < np.inf)]) for part in parts)
+    if not (middle.size and bottom.size):
+        return False
+    return bool(bottom[bottom.size // 2] > _FARTHER_BELOW * middle[middle.size // 2])

@@ -8,7 +8,9 @@ from .comparison import Comparison
 _BURST_NS, _FEWEST_PAIRS = 560 * MS, 9
 _SHORTEST_GAP_NS, _LONGEST_GAP_NS = 22 * MS, 300 * MS
 _RESTS_PER_BURST = 3
-_NOTABLE_NS, _ALIKE_NS = 45 * MS, 25 * MS
+NOTABLE_DELAY_NS = 20 * MS
+"""If another frame clearly matches better than the one that is paired."""
+_NOTABLE_IN_DOUBT_NS, _ALIKE_NS = 40 * MS, 25 * MS
 _REMEMBERED_NS = 10 * SECOND
 
 
@@ -44,10 +46,10 @@ class DelayMeter:
         if found is None:
             return 0
         before, self._suspected, delay_ns = self._suspected, None, found.delay_ns
-        if abs(delay_ns) < _NOTABLE_NS:
-            return 0
-        if found.is_certain:
+        if found.is_certain and abs(delay_ns) > NOTABLE_DELAY_NS:
             return delay_ns
+        if abs(delay_ns) < _NOTABLE_IN_DOUBT_NS:
+            return 0
         if before and rgb_ns - before[0] < _REMEMBERED_NS and abs(delay_ns - before[1]) < _ALIKE_NS:
             return (delay_ns + before[1]) // 2
         self._suspected, self._rest_until_ns = (rgb_ns, delay_ns), 0

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from ..core.faults import Code, Fault, Level
 from ..core.modalities import display_name
 from ..core.units import MS, SECOND
+from .delay_meter import NOTABLE_DELAY_NS
 from .pairing import OTHER, Sensor
 from .recent import WINDOW_NS, RecentOutcomes
 from .registrar import Registrar
@@ -15,7 +16,7 @@ from .senders import Senders
 from .sensor_state import SensorState
 from .settings import Settings
 
-_BURST_GAP_NS, _NOTABLE_CORRECTION_NS = SECOND, 20 * MS
+_BURST_GAP_NS = SECOND
 _NOTABLE_SINGLE_SHARE, _NOTABLE_DROPPED_SHARE, _FEWEST_NOTABLE = 0.05, 0.15, 3
 _SERVING_ALONE = (Code.LATE, Code.UNSTAMPED, Code.UNCONFIRMED)
 """Such a stream serves when there is no other."""
@@ -174,7 +175,7 @@ class Health:
         if overruled := self.registrar.overruled:
             text = f"The images contradict {_RIG_NAMES[overruled]}, so a rig that fits is in use."
             yield Fault(Code.RIG_REPLACED, Level.WARN, text)
-        if abs(correction_ns := self.selector.correction_ns) > _NOTABLE_CORRECTION_NS:
+        if abs(correction_ns := self.selector.correction_ns) > NOTABLE_DELAY_NS:
             text = (
                 f"Motion shows that the {kind} stamps are {abs(correction_ns) / MS:.0f} ms too "
                 f"{'early' if correction_ns > 0 else 'late'}, and they are being corrected. Fix "

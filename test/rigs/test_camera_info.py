@@ -35,7 +35,8 @@ def test_camera_info_describes_raw_rectified_binned_and_cropped_images():
     assert camera((100, 50), roi=(100, 0, 200, 100)).pixels(ray)[0, 0] == pytest.approx(89.5)
     assert camera((320, 180)) is None
     assert Intrinsics.from_message(camera_info("a", focal=0), "/a/image_raw") is None
-    assert info_topic("/a/image_raw/compressedDepth") == "/a/camera_info"
+    for transport in ("compressedDepth", "ffmpeg", "foxglove", "theora"):
+        assert info_topic(f"/a/image_raw/{transport}") == "/a/camera_info"
 
 
 @pytest.mark.parametrize("baseline_m", [0.1, -0.1])

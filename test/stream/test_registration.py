@@ -131,7 +131,7 @@ def test_the_node_calibrates_in_the_background_and_checks_the_saved_rig_next_tim
     assert second.play(20) == ["both", "rgb", "both"] and second.seen.rig is RigSource.SAME_VIEW
 
 
-@pytest.mark.parametrize("late_ms", [-100, 0, 67])
+@pytest.mark.parametrize("late_ms", [-100, 0, 33, 67])
 def test_wrong_stamps_are_measured_from_motion_and_corrected(late_ms):
     def shaken(camera):
         return lambda i: moved(views(0)[camera], 3 * np.sin(i / 2.3), 3 * np.sin(i * i / 90))
@@ -156,6 +156,23 @@ def test_depth_that_the_model_cannot_read_is_left_out(stored, code):
     cameras = Cameras("depth")
     assert cameras.play(4, lambda i: stored(room_m(i)), lambda i: rgb_picture(i, SIZE)) == ["rgb"]
     assert cameras.says(code)
+
+
+def test_disparity_is_dropped_from_its_first_frame_and_an_upside_down_camera_is_not():
+    def floor_m(index):
+        return room_m(index)[SIZE[1] // 2 :].repeat(2, 0)
+
+    cameras, rgb = Cameras("depth"), lambda i: rgb_picture(i, SIZE)
+    assert cameras.play(12, floor_m, rgb) == ["both"]
+    assert cameras.play(3, lambda i: 10 / floor_m(i), rgb) == ["rgb"]
+    assert Cameras("depth").play(3, lambda i: floor_m(i)[::-1].copy(), rgb) == ["both"]
+
+
+def test_noise_on_a_wall_is_no_motion_that_a_still_picture_would_have_missed():
+    def wall_m(index):
+        return np.random.default_rng(index).normal(2, 0.00025, SIZE[::-1]).astype(np.float32)
+
+    assert Cameras("depth").play(8, wall_m, lambda i: rgb_picture(i, SIZE)) == ["both"]
 
 
 def test_float_millimetres_are_converted():
