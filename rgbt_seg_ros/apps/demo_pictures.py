@@ -17,6 +17,7 @@ from ..sensors.image_files import write_image
 from ..sensors.video import Video
 
 PICTURE, VIDEO = "demo.jpg", "demo.mp4"
+_TITLE_HEIGHT = 34
 
 
 def write_pictures(
@@ -47,11 +48,12 @@ def _side_by_side(
     greys = resize(card.normalise(frame.aux), size_of(frame.rgb))
     panels = {"RGB": frame.rgb, card.modality: greys, "segmentation/overlay": overlay}
     if scan:
-        panels["The scan, from above"] = draw_scan(scan, (len(overlay), len(overlay)))
+        above = draw_scan(scan, (len(overlay), len(overlay) - _TITLE_HEIGHT))
+        panels["The scan, from above"] = np.pad(above, ((_TITLE_HEIGHT, 0), (0, 0), (0, 0)))
     titled = []
     for title, panel in panels.items():
         panel = as_rgb(panel)
-        cv2.rectangle(panel, (0, 0), (panel.shape[1], 34), (0, 0, 0), cv2.FILLED)
+        cv2.rectangle(panel, (0, 0), (panel.shape[1], _TITLE_HEIGHT), (0, 0, 0), cv2.FILLED)
         cv2.putText(
             panel, title, (12, 24), cv2.FONT_HERSHEY_SIMPLEX, 0.7, (255,) * 3, 1, cv2.LINE_AA
         )

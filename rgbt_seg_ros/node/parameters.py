@@ -16,7 +16,7 @@ from rcl_interfaces.msg import (
 from rclpy.node import Node
 from rclpy.parameter import Parameter
 
-from ..core.errors import BackendError, UserError, unknown_name
+from ..core.errors import UserError, unknown_name
 from ..stream.parameter_files import matching_parameters, with_files_beside
 from ..stream.settings import (
     NAMES,
@@ -73,7 +73,7 @@ class Parameters:
             try:
                 pairs = settings_by_pair(self._given | values, self._is_moved)
                 self._change(pairs, values.keys())
-            except (UserError, BackendError, OSError) as error:
+            except Exception as error:  # No value may cost a running vehicle its node.
                 return SetParametersResult(successful=False, reason=str(error))
             self.pairs, self._given = pairs, self._given | values
             self._show(but=values)

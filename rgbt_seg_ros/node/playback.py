@@ -127,9 +127,10 @@ def play(
             listen_until(time.monotonic_ns() + 50 * MS)
             _check_patience(started_ns)
         ticks = count(time.monotonic_ns(), round(SECOND / rate_hz / len(names)))
-        # Warming up ends on the last pair, so that the first one is no repeat.
+        # Warming up ends on the last pair, so that the first one is no repeat. It goes round
+        # several, or a node that falls behind would meet one again and again, and call it frozen.
         while min(heard.values()) < _WARM_UP_MASKS:
-            for number in range(-2 * len(names), 0):
+            for number in range(-(_WARM_UP_MASKS + 1) * len(names), 0):
                 send(number, next(ticks))
             _check_patience(started_ns)
         before_ms = _cpu_ms(node.pid)

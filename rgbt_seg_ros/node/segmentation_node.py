@@ -40,7 +40,7 @@ class SegmentationNode(LifecycleNode):
         self._survive_impossible_transitions()
         # Sim time may stand still, and that is when diagnostics are needed most.
         steady = Clock(clock_type=ClockType.STEADY_TIME)
-        self.create_timer(_REPORT_S, self._report, clock=steady)
+        self._report_timer = self.create_timer(_REPORT_S, self._report, clock=steady)
 
     def on_configure(self, state: LifecycleState) -> TransitionCallbackReturn:
         return self._attempt(lambda: self._pairs.configure(self.parameters.pairs), self.unload)
@@ -106,6 +106,7 @@ class SegmentationNode(LifecycleNode):
             waiting = "loading or building the engine."
             if self._pairs.sessions:
                 self._report()
+                self._report_timer.reset()  # Rates over a sliver of a second would be no measure.
                 waiting = f"The old model runs on, while {waiting}"
             else:
                 waiting = f"No masks yet: {waiting}"

@@ -10,8 +10,6 @@ import numpy as np
 from ..core.units import SECOND
 from .messages import image_fields
 
-_FAST_FOR_MASKS = [cv2.IMWRITE_PNG_STRATEGY, cv2.IMWRITE_PNG_STRATEGY_RLE]
-
 
 @dataclass(frozen=True)
 class MessageMaker:
@@ -33,7 +31,7 @@ class MessageMaker:
         return self._compressed(data, header, "rgb8; jpeg compressed bgr8")
 
     def png(self, labels: np.ndarray, header: Any) -> Any:
-        data = cv2.imencode(".png", labels, _FAST_FOR_MASKS)[1]
+        data = cv2.imencode(".png", labels)[1]
         return self._compressed(data, header, "mono8; png compressed mono8")
 
     def diagnostics(

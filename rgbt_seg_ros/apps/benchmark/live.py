@@ -36,10 +36,12 @@ def measure_node(plan: Plan) -> Rows:
 def measure_cameras(plan: Plan) -> Rows:
     """Four pairs in one node against one, each sending `plan.pairs` frames."""
     rows, pairs = Rows(), moving_pairs(VGA)
+    # A node that falls behind may meet one frame of the loop twice running, and call it frozen.
+    parameters = _parameters(plan) | {"skip_repeats": False}
     for count, rate_hz in ((1, 30), (4, 20), (4, 30)):
         names = [f"camera{number}" for number in range(count)]
         frames = count * plan.pairs
-        played = play(pairs, "thermal", _parameters(plan), frames, rate_hz, cameras=names)
+        played = play(pairs, "thermal", parameters, frames, rate_hz, cameras=names)
         one = next(iter(rows.values()), {"memory_mb": played.node_memory_mb})
         rows[f"{count} x {size_text(VGA)}, {rate_hz} Hz"] = spread(played.latencies_ms) | {
             "rate_hz_each": played.rate_hz / count,
