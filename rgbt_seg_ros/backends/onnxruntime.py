@@ -22,6 +22,8 @@ class OnnxRuntimeBackend(Backend):
         options.intra_op_num_threads = threads or 0
         # Threads that spin between frames would burn a core each.
         options.add_session_config_entry("session.force_spinning_stop", "1")
+        # Without this, int8 sums saturate on a CPU with no VNNI.
+        options.add_session_config_entry("session.x64quantprecision", "1")
         graph = with_precision(model.graph(), self.precision).SerializeToString()
         self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
 

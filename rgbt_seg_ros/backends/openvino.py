@@ -57,6 +57,8 @@ class OpenVinoBackend(Backend):
         candidates = [name for name, usable in offered.items() if usable] + ["fp32"]
         if precision != "auto":
             candidates = [precision]
+        if precision == "int8" and not runs_int8_well():
+            self.warning = "This CPU has no VNNI, so int8 sums saturate and masks get worse."
 
         def compile_in(candidate: str) -> None:
             settings = {

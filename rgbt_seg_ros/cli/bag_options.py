@@ -21,6 +21,7 @@ Config = Annotated[Path | None, Option(help="The node's parameter file. Options 
 Namespace = Annotated[
     str | None, Option(help="The node to read --config for, where it fits several.")
 ]
+Camera = Annotated[str | None, Option(help="The pair to read, of a node's several cameras.")]
 Backend = Annotated[str | None, Option(help="auto, tensorrt, openvino or onnxruntime.")]
 Precision = Annotated[str | None, Option(help="auto, fp32, fp16, bf16 or int8.")]
 
@@ -29,6 +30,7 @@ def chosen(
     topics: Mapping[str, str | None],
     config: Path | None,
     namespace: str | None,
+    camera: str | None,
     start_s: float,
     end_s: float | None,
     **parameters: Any,
@@ -36,4 +38,4 @@ def chosen(
     from ..tools.replay import BagOptions
 
     given = {name: value for name, value in parameters.items() if value}
-    return BagOptions(topics, config, namespace, given, start_s, end_s)
+    return BagOptions(topics, config, namespace, given, start_s, end_s, camera=camera)

@@ -29,6 +29,7 @@ def extract(
     model: scoring.OneModel = None,
     config: Config = None,
     namespace: Namespace = None,
+    camera: bag_options.Camera = None,
     rig: scoring.Rig = None,
     aligned: scoring.Aligned = False,
     backend: Backend = None,
@@ -41,7 +42,9 @@ def extract(
 
     topics = camera_topics(rgb_topic, thermal_topic, depth_topic)
     given = {"rig": rig, "aligned": aligned, "backend": backend, "precision": precision}
-    chosen_options = bag_options.chosen(topics, config, namespace, start, end, model=model, **given)
+    chosen_options = bag_options.chosen(
+        topics, config, namespace, camera, start, end, model=model, **given
+    )
     chosen = run(
         bag,
         out,

@@ -3,7 +3,6 @@
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from threading import Event
 from typing import Annotated
@@ -17,8 +16,6 @@ from . import bag_options, options, scoring
 commands = typer.Typer()
 
 INTERRUPTED = 130
-
-Camera = Annotated[str | None, typer.Option(help="The pair to read, of a node's several cameras.")]
 
 
 @commands.command()
@@ -40,7 +37,7 @@ def replay(
     model: scoring.Models = None,
     config: bag_options.Config = None,
     namespace: bag_options.Namespace = None,
-    camera: Camera = None,
+    camera: bag_options.Camera = None,
     rig: scoring.Rig = None,
     aligned: scoring.Aligned = False,
     backend: bag_options.Backend = None,
@@ -68,12 +65,12 @@ def replay(
     first, rivals = model[0] if model else None, (model or [])[1:]
     topics = camera_topics(rgb_topic, thermal_topic, depth_topic)
     given = {"rig": rig, "aligned": aligned, "backend": backend, "precision": precision}
-    chosen = bag_options.chosen(topics, config, namespace, start, end, model=first, **given)
+    chosen = bag_options.chosen(topics, config, namespace, camera, start, end, model=first, **given)
     with _stopping_gently() as stop:
         result = run(
             bag,
             out,
-            replace(chosen, camera=camera),
+            chosen,
             rivals=rivals,
             truth_topic=truth_topic,
             truth_dir=truth_dir,

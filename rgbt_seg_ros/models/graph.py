@@ -86,6 +86,8 @@ def cpu_runner(graph: onnx.ModelProto) -> Callable[[np.ndarray, np.ndarray], lis
 
     options = onnxruntime.SessionOptions()
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    # Its own int8 kernels saturate on a CPU with no VNNI. In floats, int8's rounding is exact.
+    options.add_session_config_entry("session.disable_quant_qdq", "1")
     session = onnxruntime.InferenceSession(
         graph.SerializeToString(), options, ["CPUExecutionProvider"]
     )

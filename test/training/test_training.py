@@ -204,6 +204,13 @@ def test_export_takes_another_size_and_notes_its_score(run, cli, tmp_path):
     assert "already exists" in cli("export", run, "--out", out).stderr
 
 
+def test_a_favoured_class_takes_more_pixels(run, cli, tmp_path):
+    assert cli("export", run, "--out", tmp_path / "m.onnx", "--favour", "bump=50").returncode == 0
+    segment, frame = Segmenter(tmp_path / "m.onnx"), street_scene()
+    assert (segment(frame.rgb, frame.aux).labels == segment.card.classes.index("bump")).all()
+    assert "CLASS=NUMBER" in cli("export", run, "--out", tmp_path / "n", "--favour", "x").stderr
+
+
 def test_a_shipped_checkpoint_exported_with_no_dataset_opens(cli, tmp_path):
     assert cli("export", "street", "--out", tmp_path / "bare.onnx").returncode == 0
     segment, frame = Segmenter(tmp_path / "bare.onnx"), street_scene()

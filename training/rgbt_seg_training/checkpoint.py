@@ -1,13 +1,14 @@
 """Checkpoints that users keep: safetensors with the model's card."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
-from rgbt_seg_ros.core.errors import UserError
+from rgbt_seg_ros.core.errors import UserError, unknown_name
 from rgbt_seg_ros.core.files import atomic_path
 from rgbt_seg_ros.models.card import CARD_KEY, ModelCard
 
@@ -70,6 +71,18 @@ def class_weights_of(network: Network) -> set[str]:
     spec = network.spec
     wider = build_network(replace(spec, classes=(*spec.classes, ""))).state_dict()
     return {name for name, own in network.state_dict().items() if own.shape != wider[name].shape}
+
+
+def favour(network: Network, offsets: Mapping[str, float]) -> None:
+    """Adds to those classes' logits, which trades misses for false finds."""
+    spec = network.spec
+    wider = build_network(replace(spec, classes=(*spec.classes, ""))).state_dict()
+    for label, offset in offsets.items():
+        if label not in spec.classes:
+            raise unknown_name("class", label, spec.classes)
+        for name, bias in network.state_dict().items():
+            if name.endswith("bias") and bias.shape != wider[name].shape:
+                bias[spec.classes.index(label)] += offset
 
 
 def take_weights(source: Network, target: Network) -> None:

@@ -55,13 +55,17 @@ def export(
     checkpoint: Annotated[
         Path | None, Option(help="Also write a half-size safetensors file to fine-tune from.")
     ] = None,
+    favour: Annotated[
+        list[str] | None,
+        Option(metavar="CLASS=NUMBER", help="Added to that class's logit. Repeatable."),
+    ] = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write a trained network as one ONNX file, checked against its checkpoint."""
     for path in filter(None, (out, checkpoint)):
         refuse_overwrite(path, overwrite)
     with training_extra():
-        from .export import export_run, parse_size
+        from .export import export_run, parse_favoured, parse_size
 
-    parsed = parse_size(size) if size else None
-    print(export_run(run, out, parsed, data or (), score, checkpoint).describe())
+    parsed, favoured = parse_size(size) if size else None, parse_favoured(favour or ())
+    print(export_run(run, out, parsed, data or (), score, checkpoint, favoured=favoured).describe())

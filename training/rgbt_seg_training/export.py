@@ -4,7 +4,7 @@ import io
 import logging
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from math import ceil
@@ -36,7 +36,7 @@ from rgbt_seg_ros.models.stored_weights import with_halved_weights
 from rgbt_seg_ros.sensors.geometry import ArrayPair
 from rgbt_seg_ros.tools.evaluate import score_samples
 
-from .checkpoint import load_checkpoint
+from .checkpoint import favour, load_checkpoint
 from .confidence import fit_temperature
 from .frames import split
 from .networks.base import Network
@@ -128,6 +128,7 @@ def export_run(
     score_split: str | None = None,
     checkpoint_out: Path | None = None,
     model_labelled: bool = False,
+    favoured: Mapping[str, float] | None = None,
 ) -> Exported:
     """`model_labelled` masks can compare two precisions, but cannot calibrate confidence."""
     checkpoint = load_checkpoint(source)
@@ -135,6 +136,8 @@ def export_run(
         raise UserError(
             "A teacher labels frames for training, as teacher=RUN, and is not exported."
         )
+    if favoured:
+        favour(checkpoint.network, favoured)
     # What int8 costs belongs to one file's calibration, not to the weights.
     scores = {name: value for name, value in checkpoint.card.scores.items() if name != INT8_LOSS}
     card = replace(checkpoint.card, scores=scores)
@@ -179,6 +182,15 @@ def export_run(
     if checkpoint_out:
         replace(checkpoint, card=card).save(checkpoint_out, compact=True)
     return Exported(out, card.scores.get(INT8_LOSS), bool(frames))
+
+
+def parse_favoured(words: Sequence[str]) -> dict[str, float]:
+    found = {}
+    for word in words:
+        if not (match := re.fullmatch(r"(.+)=(-?\d*\.?\d+)", word)):
+            raise UserError(f"--favour takes CLASS=NUMBER, such as person=1, not '{word}'.")
+        found[match[1]] = float(match[2])
+    return found
 
 
 def parse_size(text: str) -> tuple[int, int]:

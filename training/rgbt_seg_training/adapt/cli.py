@@ -40,6 +40,7 @@ def adapt(
     depth_topic: bag_options.DepthTopic = None,
     config: Config = None,
     namespace: Namespace = None,
+    camera: bag_options.Camera = None,
     rig: scoring.Rig = None,
     aligned: scoring.Aligned = False,
     start: bag_options.Start = 0.0,
@@ -56,7 +57,7 @@ def adapt(
     result = run(
         source,
         out,
-        bag_options.chosen(topics, config, namespace, start, end, rig=rig, aligned=aligned),
+        bag_options.chosen(topics, config, namespace, camera, start, end, rig=rig, aligned=aligned),
         model=model,
         teacher=teacher,
         count=count,
