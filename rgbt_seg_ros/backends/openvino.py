@@ -2,21 +2,21 @@
 
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..core.errors import UserError
-from ..models.card import INT8_LOSS
+from ..models.card import INT8_LOSS, INT8_LOSS_WITHOUT_VNNI
 from ..models.graph import OUTPUTS, graph_inputs
 from ..models.guard import stored_guard
 from ..models.model import Model
-from ..models.precision import with_precision
+from ..models.precision import Target, with_precision
 from .base import Backend, CompileError, first_that_compiles
 
 MOST_INT8_LOSS = 0.5
+INT8_LOSSES: dict[Target, str] = {"cpu": INT8_LOSS, "cpu without vnni": INT8_LOSS_WITHOUT_VNNI}
 
 
 def import_openvino() -> Any:
@@ -37,10 +37,9 @@ def _convert_model(*arguments: Any, **options: Any) -> Any:
     return import_module("openvino.tools.ovc").convert_model(*arguments, **options)
 
 
-def runs_int8_well() -> bool:
-    """Without VNNI, OpenVINO's int8 sums can saturate."""
+def cpu_target() -> Target:
     flags = Path("/proc/cpuinfo")
-    return bool(find_spec("openvino")) and flags.exists() and b"vnni" in flags.read_bytes()
+    return "cpu" if flags.exists() and b"vnni" in flags.read_bytes() else "cpu without vnni"
 
 
 class OpenVinoBackend(Backend):
@@ -52,13 +51,12 @@ class OpenVinoBackend(Backend):
         has_bf16 = "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
         if precision == "fp16" or (precision == "bf16" and not has_bf16):
             raise UserError(f"OpenVINO cannot run {precision} on this CPU. Use fp32 or int8.")
-        int8_loss = model.card.scores.get(INT8_LOSS, float("inf"))
-        offered = {"int8": int8_loss <= MOST_INT8_LOSS and runs_int8_well(), "bf16": has_bf16}
+        target = cpu_target()
+        int8_loss = model.card.scores.get(INT8_LOSSES[target], float("inf"))
+        offered = {"int8": int8_loss <= MOST_INT8_LOSS, "bf16": has_bf16}
         candidates = [name for name, usable in offered.items() if usable] + ["fp32"]
         if precision != "auto":
             candidates = [precision]
-        if precision == "int8" and not runs_int8_well():
-            self.warning = "This CPU has no VNNI, so int8 sums saturate and masks get worse."
 
         def compile_in(candidate: str) -> None:
             settings = {
@@ -68,7 +66,7 @@ class OpenVinoBackend(Backend):
                 # A vehicle's cores are shared; pinned threads could not move off a busy one.
                 "ENABLE_CPU_PINNING": False,
             }
-            derived = with_precision(graph, "int8" if candidate == "int8" else "fp32")
+            derived = with_precision(graph, "int8" if candidate == "int8" else "fp32", target)
             try:
                 source = core.read_model(derived.SerializeToString())
                 self._request = core.compile_model(source, "CPU", settings).create_infer_request()

@@ -21,8 +21,8 @@ from ..sensors.normalise import (
 
 CARD_KEY = "rgbt_seg.card"
 FORMAT_VERSION = 2
-INT8_LOSS = "int8_miou_loss"
-"""The score that says what int8 costs this model on a CPU."""
+INT8_LOSS, INT8_LOSS_WITHOUT_VNNI = "int8_miou_loss", "int8_miou_loss_without_vnni"
+"""The scores that say what int8 costs this model on a CPU."""
 
 
 @dataclass(frozen=True)

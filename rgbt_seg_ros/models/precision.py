@@ -10,7 +10,7 @@ from .quantise import to_int8
 
 PRECISIONS = ("fp32", "fp16", "int8")
 
-Target = Literal["cpu", "weakly typed", "strongly typed"]
+Target = Literal["cpu", "cpu without vnni", "weakly typed", "strongly typed"]
 """The last two are TensorRT's builders. A weakly typed one picks fp16 by itself."""
 
 _FP16_SCALES_OPSET = 19
@@ -26,7 +26,7 @@ def with_precision(
         return graph
     if precision == "fp16":
         return to_fp16(graph, fp32_nodes(graph))
-    quantised = to_int8(graph, tensorrt=target != "cpu")
+    quantised = to_int8(graph, target.endswith("typed"), target == "cpu without vnni")
     if target != "strongly typed":
         return quantised
     # What is not quantised would otherwise run in fp32.

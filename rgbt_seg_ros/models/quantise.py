@@ -17,8 +17,11 @@ Steps = tuple[np.ndarray, np.ndarray]
 """The scale and the zero point."""
 
 
-def to_int8(graph: onnx.ModelProto, tensorrt: bool) -> onnx.ModelProto:
-    """TensorRT takes signed, symmetric activations alone. CPUs use all 256 unsigned levels."""
+def to_int8(graph: onnx.ModelProto, tensorrt: bool, seven_bits: bool = False) -> onnx.ModelProto:
+    """TensorRT takes signed, symmetric activations alone. CPUs use all 256 unsigned levels.
+
+    With no VNNI, a CPU adds two products in 16 bits, which needs kernels of `seven_bits`.
+    """
     if not has_ranges(graph):
         raise UserError(
             "This model has no int8 scales. Pass --data to `rgbt-seg export` or "
@@ -46,7 +49,9 @@ def to_int8(graph: onnx.ModelProto, tensorrt: bool) -> onnx.ModelProto:
         source = node.input[0]
         if node.op_type == "Conv" and source in rounded and weights.keys() >= set(node.input[1:]):
             kernel, *bias = (weights[name] for name in node.input[1:])
-            levels, scales = _round_kernel(kernel, _FINEST_FP16_STEP if tensorrt else 1e-9)
+            halved = seven_bits and kernel.shape[1] > 1
+            finest = _FINEST_FP16_STEP if tensorrt else 1e-9
+            levels, scales = _round_kernel(kernel, finest, KERNEL_STEPS >> halved)
             coarse = levels * scales
             # Rounding shifts each output's mean by a known amount, which the bias takes back.
             shift = _mean_response(kernel - coarse, ranges[source].means)
@@ -76,20 +81,22 @@ def _activation_steps(seen: Range, symmetric: bool) -> Steps:
     return np.array(scale, np.float32), np.array(round(-low / scale), np.uint8)
 
 
-def _round_kernel(kernel: np.ndarray, finest_step: float) -> tuple[np.ndarray, np.ndarray]:
+def _round_kernel(
+    kernel: np.ndarray, finest_step: float, steps: int = KERNEL_STEPS
+) -> tuple[np.ndarray, np.ndarray]:
     """Whole levels, and a scale for each output channel.
 
     Neighbouring pixels are alike, so errors within one filter add up. The closest calls are
     rounded the other way until they cancel.
     """
     peaks = np.abs(kernel).max(tuple(range(1, kernel.ndim)), keepdims=True)
-    scales = np.maximum(peaks / KERNEL_STEPS, np.float32(finest_step))
+    scales = np.maximum(peaks / steps, np.float32(finest_step))
     exact = (kernel / scales).reshape(*kernel.shape[:2], -1)
     levels = exact.round()
     excess = (exact - levels).sum(2, keepdims=True).round()
     closeness = ((levels - exact) * np.sign(excess)).argsort(2, "stable").argsort(2)
     levels += np.sign(excess) * (closeness < np.abs(excess))
-    return levels.clip(-KERNEL_STEPS, KERNEL_STEPS).reshape(kernel.shape), scales
+    return levels.clip(-steps, steps).reshape(kernel.shape), scales
 
 
 def _mean_response(kernel: np.ndarray, means: np.ndarray) -> np.ndarray:

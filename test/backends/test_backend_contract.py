@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from rgbt_seg_ros.backends import open_backend
-from rgbt_seg_ros.backends.openvino import import_openvino, runs_int8_well
+from rgbt_seg_ros.backends.openvino import import_openvino
 from rgbt_seg_ros.backends.tensorrt import gpu_present
 from rgbt_seg_ros.core.errors import UserError
 from rgbt_seg_ros.models.graph import cpu_runner
@@ -61,9 +61,7 @@ def backend(request, model):
         if name == "tensorrt double":
             GpuDouble(patch)
         opened = open_backend(model, name.split()[0], precision)
-        assert (opened.name, opened.precision) == (name.split()[0], precision)
-        saturates = request.param == ("openvino", "int8") and not runs_int8_well()
-        assert bool(opened.warning) == saturates
+        assert (opened.name, opened.precision, opened.warning) == (name.split()[0], precision, None)
         yield opened
         opened.close()
         opened.close()

@@ -140,11 +140,11 @@ def test_a_precision_that_auto_chose_and_that_does_not_build_gives_way(gpu, mode
 
 
 def test_openvino_takes_the_next_precision_if_one_does_not_compile(model, monkeypatch, log):
-    def broken_int8(graph, precision):
+    def broken_int8(graph, precision, target):
         return graph if precision == "fp32" else onnx.ModelProto()
 
     monkeypatch.setattr("rgbt_seg_ros.backends.openvino.with_precision", broken_int8)
-    monkeypatch.setattr("rgbt_seg_ros.backends.openvino.runs_int8_well", lambda: True)
+    monkeypatch.setattr("rgbt_seg_ros.backends.openvino.cpu_target", lambda: "cpu")
     cheap = replace(model, card=replace(model.card, scores={INT8_LOSS: 0}))
     assert works(cheap, "openvino").precision != "int8" and "cannot compile int8" in log.text
     with pytest.raises(UserError, match="cannot compile int8"):

@@ -65,6 +65,14 @@ def test_tensorrts_int8_has_zero_points_of_0_and_float_scales_and_biases():
     }
 
 
+def test_without_vnni_no_two_products_can_overflow_16_bits():
+    graph = with_precision(finish_model(raw_graph(), CARD, frames()), "int8", "cpu without vnni")
+    weights = {each.name: numpy_helper.to_array(each) for each in graph.graph.initializer}
+    kernels = [name for name in weights if name.endswith("/kernel")]
+    levels = [np.abs(weights[k]).max((1, 2, 3)) / weights[f"{k}/scale"] for k in kernels]
+    assert len(levels) == 2 and 2 * 255 * np.concatenate(levels).max() < 1 << 15
+
+
 def test_dark_calibration_frames_do_not_clip_the_cameras_pixels():
     graph = finish_model(raw_graph(), CARD, [(rgb // 8, aux // 8) for rgb, aux in frames()])
     assert stored_ranges(graph)["planes"].high == 255

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rgbt_seg_ros.backends.onnxruntime import OnnxRuntimeBackend
-from rgbt_seg_ros.backends.openvino import MOST_INT8_LOSS, runs_int8_well
+from rgbt_seg_ros.backends.openvino import INT8_LOSSES, MOST_INT8_LOSS, cpu_target
 from rgbt_seg_ros.core.errors import UserError
 from rgbt_seg_ros.core.files import atomic_path
 from rgbt_seg_ros.core.labels import NO_LABEL
@@ -27,7 +27,7 @@ from rgbt_seg_ros.export.calibration_frames import dataset_frames
 from rgbt_seg_ros.export.finish import finish_model
 from rgbt_seg_ros.inference.preprocessor import Preprocessor
 from rgbt_seg_ros.inference.segmenter import Segmenter
-from rgbt_seg_ros.models.card import CARD_KEY, INT8_LOSS, ModelCard
+from rgbt_seg_ros.models.card import CARD_KEY, ModelCard
 from rgbt_seg_ros.models.graph import INPUTS, OUTPUTS, cpu_runner, set_metadata
 from rgbt_seg_ros.models.guard import stored_guard
 from rgbt_seg_ros.models.model import load_model
@@ -74,9 +74,9 @@ class Exported:
             return f"{cost}, over the limit of {MOST_INT8_LOSS}. See int8_tuning in training.md"
         if precision == "int8":
             return f"{cost}, within the limit of {MOST_INT8_LOSS}"
-        if runs_int8_well():
+        if find_spec("openvino"):
             return f"{cost}, but failed the model's guard"
-        return f"{cost}, so OpenVINO will choose int8 on a CPU with VNNI"
+        return f"{cost}, but only OpenVINO runs it faster"
 
 
 class Deployed(nn.Module):
@@ -139,7 +139,11 @@ def export_run(
     if favoured:
         favour(checkpoint.network, favoured)
     # What int8 costs belongs to one file's calibration, not to the weights.
-    scores = {name: value for name, value in checkpoint.card.scores.items() if name != INT8_LOSS}
+    scores = {
+        name: value
+        for name, value in checkpoint.card.scores.items()
+        if name not in INT8_LOSSES.values()
+    }
     card = replace(checkpoint.card, scores=scores)
     if size and size != card.input_size:
         card = replace(card, input_size=size, scores={})
@@ -181,7 +185,7 @@ def export_run(
             _write_card(graph, card, draft)
     if checkpoint_out:
         replace(checkpoint, card=card).save(checkpoint_out, compact=True)
-    return Exported(out, card.scores.get(INT8_LOSS), bool(frames))
+    return Exported(out, card.scores.get(INT8_LOSSES[cpu_target()]), bool(frames))
 
 
 def parse_favoured(words: Sequence[str]) -> dict[str, float]:
@@ -232,17 +236,22 @@ def _write_card(graph: onnx.ModelProto, card: ModelCard, path: Path) -> None:
 def _int8_loss(
     graph: onnx.ModelProto, card: ModelCard, dataset: Dataset, samples: Sequence[Sample]
 ) -> dict[str, float]:
-    """The int8 graph's own arithmetic, which is what a CPU with VNNI does, on any machine."""
-    runs = [cpu_runner(with_precision(graph, precision)) for precision in ("fp32", "int8")]
-    tally, prepare = _tally([MaskSource(card.name, card)] * 2, dataset), Preprocessor(card)
+    """The int8 graph's own arithmetic, with VNNI and without, measured on any machine."""
+    runs = [
+        cpu_runner(each)
+        for each in (graph, *(with_precision(graph, "int8", t) for t in INT8_LOSSES))
+    ]
+    tally, prepare = _tally([MaskSource(card.name, card)] * len(runs), dataset), Preprocessor(card)
     for sample in samples:
         frame = sample.read()
         inputs = prepare(frame.rgb, frame.aux if dataset.has_aux else None)
         labels = (run(inputs.rgb, inputs.aux)[0][0] for run in runs)
         masks = [Mask(inputs.letterbox.to_frame(each, NO_LABEL)) for each in labels]
         tally.add(Observation(sample.name, masks, truth=frame.labels))
-    exact, coarse = (model.matrix.scores().miou for model in tally.models)
-    return {INT8_LOSS: round(exact - coarse, 2)}
+    exact, *coarse = (model.matrix.scores().miou for model in tally.models)
+    return {
+        key: round(exact - each, 2) for key, each in zip(INT8_LOSSES.values(), coarse, strict=True)
+    }
 
 
 def _miou(path: Path, dataset: Dataset, samples: Sequence[Sample]) -> float:
