@@ -50,6 +50,7 @@ def unpacked_wheel(tmp_path_factory):
     return folder / "site"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["openvino", "onnxruntime"])
 def test_the_wheel_segments_with_no_network_torch_or_ros(backend, unpacked_wheel, tmp_path):
     # OpenVINO's telemetry keeps quiet in CI, which would hide it from this test.

@@ -96,6 +96,7 @@ def disk_full_after(size):
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["extract", "pack"])
 def test_a_full_disk_is_named_and_the_command_runs_again(
     cli, hot_model, generated_dataset, tmp_path, command

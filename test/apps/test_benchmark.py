@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from rgbt_seg_ros.apps.benchmark.timing import against, race
 
 
@@ -18,6 +20,7 @@ def test_a_ratio_is_of_medians():
     assert (figures["median_ms"], figures["engine_ms"], figures["ratio"]) == (3, 2, 1.5)
 
 
+@pytest.mark.slow
 def test_json_holds_the_chosen_sections_alone(cli):
     result = cli("benchmark", "--only", "calls", "--only", "steps", "--frames", 10, "--json")
     figures = json.loads(result.stdout)

@@ -30,6 +30,7 @@ def test_the_picture_has_the_scan_beside_the_overlay(tmp_path):
     assert above.shape == (480, 480, 3) and above[360, 240] == pytest.approx(FREE, abs=8)
 
 
+@pytest.mark.slow
 def test_the_demo_scores_as_evaluate_does_and_writes_what_it_saw(generated_dataset, cli, tmp_path):
     pytest.importorskip("rclpy")
     words = ["demo", "--data", generated_dataset, "--out", tmp_path, "--rate", "4"]

@@ -67,6 +67,7 @@ def backend(request, model):
         opened.close()
 
 
+@pytest.mark.slow
 def test_results_match_the_float_graph(backend, scenes):
     for frame, expected in scenes:
         labels, confidence = results = backend.run(*frame)

@@ -21,6 +21,8 @@ from rgbt_seg_training.networks import NETWORKS
 from support.backends import CARD, exact_runner, frames, write_model
 from support.networks import SMALL, from_recipe
 
+pytestmark = pytest.mark.slow
+
 SIZE = (96, 64)
 
 

@@ -52,6 +52,7 @@ def test_a_depth_topic_selects_the_depth_model(bench):
     bench.until(lambda: "stereo/image_raw with 'indoor'" in bench.log)
 
 
+@pytest.mark.slow
 def test_a_read_only_home_gives_one_message(tmp_path):
     (tmp_path / "file").touch()
     variables = child_environment(ROS_HOME=str(tmp_path / "file"), ROS_LOG_DIR="")

@@ -61,6 +61,7 @@ def record(path, pairs, late_ns=0):
     return path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("truth", "model"),
     [
@@ -77,6 +78,7 @@ def test_a_known_warp_is_found_with_the_simplest_model(truth, model):
     assert error_px < 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["other scenes", "upside down", "parked", "repeats"])
 def test_without_shared_edges_it_is_unsure(fault):
     rgb, aux = zip(*filmed(scenes(), TRUTH), strict=True)
@@ -110,6 +112,7 @@ def test_faulty_points_are_refused(points, complaint):
         estimate(gather(filmed(scenes()[:1], TRUTH), "thermal"), points)
 
 
+@pytest.mark.slow
 def test_the_command_writes_a_rig_and_a_picture_and_keeps_them(cli, tmp_path):
     counts = [(rgb, aux.astype(np.uint16) * 9 + 7000) for rgb, aux in filmed(scenes(), TRUTH)]
     bag, out = record(tmp_path / "bag", counts), tmp_path / "rig.yaml"

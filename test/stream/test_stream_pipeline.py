@@ -87,6 +87,7 @@ def test_a_healthy_pair_gives_a_fused_mask_and_no_problem(model):
     assert run.pipeline.snapshot(run.now_ns).faults == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("broken", "cause"),
     [
@@ -152,6 +153,7 @@ def test_masks_follow_an_rgb_camera_that_changes_size_and_is_then_late(model):
     assert "no_masks" not in run.codes()
 
 
+@pytest.mark.slow
 def test_a_sensor_that_drops_out_now_and_then_is_never_reported_as_well(model):
     run = Run(model)
     run.play(75, aux=warm)
@@ -245,6 +247,7 @@ def test_frames_that_make_no_mask_are_not_decoded(model, monkeypatch):
     assert len(decoded) == len(results) == 10
 
 
+@pytest.mark.slow
 def test_pairing_holds_no_more_memory_after_50_000_frames():
     selector, blocks = Selector(Settings()), []
     for index, stamp_ns in enumerate(ticks(30, 25_000 / 30)):

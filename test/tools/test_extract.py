@@ -3,6 +3,7 @@ import json
 from itertools import combinations
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -31,6 +32,7 @@ def test_the_least_confident_frames_are_taken():
     assert list(chosen.items()) == [(20, "train"), (95, "val"), (50, "train")]
 
 
+@pytest.mark.slow
 def test_an_extracted_mask_is_truth_only_once_it_is_corrected(cli, replay, hot_model, tmp_path):
     bag, root = record(tmp_path / "bag", walk(60, (RGB, THERMAL, None))), tmp_path / "set"
     assert (

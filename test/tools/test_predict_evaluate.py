@@ -28,6 +28,7 @@ def evaluate(cli, split):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sensors", [("rgb", "thermal"), ("rgb",), ("thermal",)])
 def test_predict_writes_what_evaluate_scores(cli, hot_model, evaluate, split, tmp_path, sensors):
     inputs = [word for sensor in sensors for word in (f"--{sensor}", split / sensor)]

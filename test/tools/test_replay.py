@@ -30,6 +30,7 @@ def without(topics, indices):
     return (m for m in walk() if m[0] not in topics or m[2] not in map(stamp, indices))
 
 
+@pytest.mark.slow
 def test_a_replay_writes_its_outputs_and_is_the_same_every_time(replay, bag, tmp_path):
     words = "--labels", "--video", "--keep", "/rgb/*", "--keep", "segmentation/confidence"
     first, second, out = replay(bag, *words), replay(bag, *words, out="again"), tmp_path / "out"
@@ -45,6 +46,7 @@ def test_a_replay_writes_its_outputs_and_is_the_same_every_time(replay, bag, tmp
     assert cv2.VideoCapture(str(out / "overlay.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) == 20
 
 
+@pytest.mark.slow
 def test_neither_results_nor_the_input_are_overwritten(replay, bag, tmp_path):
     replay(bag, "--labels")
     assert "already exists" in replay(bag).stderr
@@ -94,6 +96,7 @@ def test_labels_recorded_late_and_out_of_order(replay, tmp_path):
     assert counts(done, "pairs", "frames", "miou") == (20, 2, 100)
 
 
+@pytest.mark.slow
 def test_a_faulty_label_is_counted_and_only_faulty_labels_fail_the_run(replay, tmp_path):
     small = [(TRUTH, truth_picture(3)[::2, ::2].copy(), stamp(3))]
     done = replay(record(tmp_path / "a", [*without([TRUTH], [3]), *small]))
@@ -119,6 +122,7 @@ def test_masks_that_a_live_node_recorded(replay, tmp_path):
         assert done.summary["iou"]["person"] == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("words", "code"),
     [
@@ -137,6 +141,7 @@ def test_thresholds_set_the_exit_code(replay, tmp_path, words, code):
     )
 
 
+@pytest.mark.slow
 def test_the_nodes_config_file(replay, tmp_path):
     shifted = [(t, image, at - 10**10 * (t == THERMAL), "c", at) for t, image, at in walk()]
     path, config = record(tmp_path / "bag", shifted), tmp_path / "node.yaml"
@@ -174,6 +179,7 @@ def after_writes(monkeypatch, count, action):
     monkeypatch.setattr(ReplayWriter, "write", counted)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cause", ["interrupted", "disk is full"])
 def test_a_run_that_is_cut_short_leaves_a_readable_result(replay, tmp_path, monkeypatch, cause):
     path, full = record(tmp_path / "bag", walk(60)), shutil.disk_usage(tmp_path)._replace(free=0)
@@ -192,6 +198,7 @@ def test_a_run_that_is_cut_short_leaves_a_readable_result(replay, tmp_path, monk
     assert cause in (tmp_path / "out/report.html").read_text()
 
 
+@pytest.mark.slow
 def test_two_models_side_by_side_and_names_stay_text(replay, tmp_path):
     hostile = "<img src=x onerror=alert(1)>"
     classes = ("unlabeled", hostile, "person", "road")
@@ -216,6 +223,7 @@ def test_two_models_side_by_side_and_names_stay_text(replay, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_bag(replay, bag, tmp_path):
     peaks = []
     replay(bag, out="warm")

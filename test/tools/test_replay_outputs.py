@@ -81,6 +81,7 @@ def test_the_ground_may_lie_below_the_base_frame(drive):
     assert scan.ranges[360] == pytest.approx(7.5, rel=0.03)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("geometry", "settings", "code", "words"),
     [
