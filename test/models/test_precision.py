@@ -114,11 +114,13 @@ def test_fp16_and_int8_keep_the_score_on_real_frames(real_data):
         name: (exact_runner(form), ConfusionMatrix(model.card.classes))
         for name, form in forms.items()
     }
-    for sample in open_dataset(real_data / "street").samples("test"):
+    dataset = open_dataset(real_data / "street")
+    for sample in dataset.samples("test"):
         frame = sample.read()
         inputs = prepare(frame.rgb, frame.aux)
         for run, matrix in runs.values():
             labels = run(inputs.rgb, inputs.aux)[0]
+            labels = labels * (labels < len(dataset.classes))  # the scene is MFNet's background
             matrix.add(frame.labels, inputs.letterbox.to_frame(labels, 255))
     miou = {name: matrix.scores().miou for name, (_, matrix) in runs.items()}
     assert abs(miou["fp16"] - miou["fp32"]) <= 0.2
