@@ -8,12 +8,25 @@
   ros__parameters:
     model: street
     backend: tensorrt  # fails to start without a GPU, where auto would take the CPU
-    # Autoware deletes lidar points by class. These classes keep theirs; the rest go as unknown.
+    # Autoware deletes lidar points by class. What is not listed goes as unknown, and keeps them.
     autoware_classes:
+      # These always keep their points. A fence is not sent as a wall: it may stand across the road.
       - "person: person"
       - "car: vehicle"
       - "bike: bike"
       - "car_stop: obstacle"
       - "guardrail: obstacle"
       - "color_cone: obstacle"
+      - "pole: obstacle"
+      - "fence: obstacle"
+      # Autoware's filter deletes these as it comes.
+      - "road: road"
+      - "bump: road"
+      - "building: building"
+      - "vegetation: vegetation"
+      # It deletes these if you add them to filter_semantic_label_target.
+      - "sidewalk: sidewalk"
+      - "curve: curbstone"
+      - "sign: traffic_sign"
+      - "sky: sky"
     autoware_min_confidence: 0.9
