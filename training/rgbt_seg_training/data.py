@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import count
+from itertools import count, islice
+from math import ceil
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from rgbt_seg_ros.core.labels import NO_LABEL, has_background
 from rgbt_seg_ros.sensors.geometry import resize
 from rgbt_seg_ros.sensors.normalise import NO_DATA
 
-from . import augment, cameras
+from . import augment, cameras, crowds
 from .augment import Crop
 from .features import STRIDE, stacked
 from .frames import GENERATED, TrainingFrames
@@ -23,6 +24,7 @@ from .recipe import Recipe
 
 _RARE_SHARE = 0.05
 """Of a dataset's pixels. Commoner classes need no crops of their own."""
+_MOST_FIGURES = 1200
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,21 @@ class Crops(torch.utils.data.Dataset):
         self.class_shares = self._odds @ np.array([pool.shares for pool in self._pools])
         unknown = np.array([pool.shares[0] for pool in self._pools])
         self._unknown_odds = unknown * has_background(frames.card.classes)
+        self._figures = self._cut_out_people() if recipe.augment.crowds else []
+
+    def _cut_out_people(self) -> list[crowds.Figure]:
+        """From drawn masks, since a teacher's outlines are too round to learn shapes from."""
+        frames, card = self.frames, self.frames.card
+        if crowds.PERSON not in card.classes or card.modality != "thermal":
+            return []
+        person, figures = card.classes.index(crowds.PERSON), list[crowds.Figure]()
+        for pool, odds in zip(self._pools, self._odds, strict=True):
+            dataset = frames.entries[pool.indices[0]].dataset
+            if dataset.annotation == "masks" and dataset.root != GENERATED:
+                peopled = default_rng(0).permutation(pool.indices[pool.frame_odds[person] > 0])
+                found = (f for i in peopled for f in crowds.figures_in(frames.frame(i), person))
+                figures += islice(found, ceil(odds * _MOST_FIGURES))
+        return figures
 
     def __getitem__(self, number: int) -> dict[str, np.ndarray]:
         rng, how, card = (
@@ -91,9 +108,11 @@ class Crops(torch.utils.data.Dataset):
                 replace(crop, aux=cameras.made_up_thermal(crop, card.classes, rng)),
                 True,
             )
+        alive = self._alive(has_aux, rng)
+        if self._figures and rng.random() < how.crowds:
+            crowds.add_crowd(crop, self._figures, card.classes, alive, rng)
         if card.modality == "thermal" and rng.random() < how.harsh_conditions / 5:
             cameras.add_bonnet(crop, card.classes, rng)
-        alive = self._alive(has_aux, rng)
         rgb, aux = crop.rgb, crop.aux
         if alive[0]:
             rgb = cameras.jitter_colour(rgb, how.colour_jitter, rng)
@@ -132,8 +151,7 @@ class Crops(torch.utils.data.Dataset):
     def _crop(self, index: int, around: int | None, rng: Generator) -> Crop:
         rendering = int(rng.integers(1 + len(self.frames.entries[index].twins)))
         frame = self.frames.frame(index, rendering)
-        hints = self._hints[index] if index < len(self._hints) else np.zeros_like(self._hints[0])
-        return augment.crop(frame, hints, self.size, around, self.recipe.augment, rng)
+        return augment.crop(frame, self._hints[index], self.size, around, self.recipe.augment, rng)
 
     @cached_property
     def _hints(self) -> np.ndarray:

@@ -5,6 +5,7 @@ import logging
 import re
 import warnings
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from math import ceil
@@ -14,7 +15,6 @@ import numpy as np
 import onnx
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from rgbt_seg_ros.backends.onnxruntime import OnnxRuntimeBackend
 from rgbt_seg_ros.backends.openvino import INT8_LOSSES, MOST_INT8_LOSS, cpu_target
@@ -40,6 +40,7 @@ from .checkpoint import favour, load_checkpoint
 from .confidence import fit_temperature
 from .frames import split
 from .networks.base import Network
+from .networks.thinning import remove_silent_filters
 from .recipe import MAX_INPUT_SIDE
 from .run_folder import run_datasets, run_recipe
 
@@ -88,17 +89,37 @@ class Deployed(nn.Module):
 
     def __init__(self, network: Network, temperature: float = 1.0) -> None:
         super().__init__()
-        self.network, self.temperature = network, temperature
+        self.network, self.temperature = deepcopy(network), temperature
+        if stem := self.network.aux_stem():
+            remove_silent_filters(stem)
 
     def forward(self, rgb: Tensor, aux: Tensor) -> tuple[Tensor, Tensor]:
         # TensorRT only converts uint8 to and from float, and only at the graph's edges.
         logits = self.network(rgb.float().permute(0, 3, 1, 2), aux.float().permute(0, 3, 1, 2))
-        size = [int(side) // 2 for side in rgb.shape[1:3]]
-        # Flat, because OpenVINO's ArgMax is slow on channels-last images.
-        scores = functional.interpolate(logits, size, mode="bilinear").flatten(2)
-        labels = scores.argmax(1).reshape(1, *size)
+        rows, columns = (int(side) // 2 for side in rgb.shape[1:3])
+        labels = doubled_labels(logits.flatten(0, 1))[None, :rows, :columns]
         confidence = (logits / self.temperature).softmax(1).amax(1) * 255
-        return labels.float().to(torch.uint8), confidence.to(torch.uint8)
+        return labels.to(torch.uint8), confidence.to(torch.uint8)
+
+
+def doubled_labels(logits: Tensor) -> Tensor:
+    """The best class at each pixel of CxHxW logits, enlarged twofold and bilinearly, as floats.
+
+    Each quarter of a cell is decided apart. That spares OpenVINO an enlarged copy of all the
+    scores, which it would transpose at several times the cost.
+    """
+
+    def halves(scores: Tensor, axis: int) -> list[Tensor]:
+        length = int(scores.shape[axis])
+        ends = scores.narrow(axis, 0, 1), scores.narrow(axis, length - 1, 1)
+        padded = torch.cat([ends[0], scores, ends[1]], axis)
+        return [3 * scores + padded.narrow(axis, start, length) for start in (0, 2)]
+
+    rows, columns = map(int, logits.shape[1:])
+    quarters = [
+        q.flatten(1).argmax(0).float() for half in halves(logits, 1) for q in halves(half, 2)
+    ]
+    return torch.stack(quarters).view(2, 2, rows, columns).permute(2, 0, 3, 1).reshape(2 * rows, -1)
 
 
 def trace(network: Network, size: tuple[int, int], temperature: float = 1.0) -> onnx.ModelProto:

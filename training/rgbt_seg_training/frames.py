@@ -135,16 +135,17 @@ class TrainingFrames:
             raise many_problems("These training frames are in a test split too", leaks)
 
     def feature_files(self, backbone: str, for_teacher: bool) -> list[list[Path]]:
-        """Hints need only RGB's, and none of the generated scenes, which come last."""
+        """Hints need only RGB's, and none of the frames that are not taught."""
         cache = FeatureCache(backbone)
-        total = sum(for_teacher or entry.dataset.root != GENERATED for entry in self.entries)
 
         def files(index: int) -> list[Path]:
             entry = self.entries[index]
+            if not for_teacher and (entry.dataset.root == GENERATED or not entry.is_taught):
+                return []
             has_aux = for_teacher and entry.dataset.has_aux
             return feature_files(cache, entry.sample.read(), self.card, has_aux)
 
-        return self._for_each(files, total, "Features")
+        return self._for_each(files, len(self.entries), "Features")
 
     def _for_each(self, work: Callable[[int], T], total: int, doing: str) -> list[T]:
         threads = min(8, len(os.sched_getaffinity(0)))

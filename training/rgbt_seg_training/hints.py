@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from rgbt_seg_ros.core.errors import UserError
 from rgbt_seg_ros.core.files import atomic_path
 
 from .features import STRIDE, best_device
@@ -21,8 +22,8 @@ CHANNELS = 128
 _BASIS_FRAMES, _HEAD_WIDTH = 64, 192
 
 
-def write_hints(files: Sequence[Path], size: tuple[int, int], path: Path) -> None:
-    """Each frame's principal components, as frames x rows x columns x `CHANNELS`."""
+def write_hints(files: Sequence[Path | None], size: tuple[int, int], path: Path) -> None:
+    """Each frame's principal components, as frames x rows x columns x `CHANNELS`. None is zero."""
     shape = len(files), size[1] // STRIDE, size[0] // STRIDE, CHANNELS
     if path.exists() and np.load(path, mmap_mode="r").shape == shape:
         return
@@ -30,12 +31,16 @@ def write_hints(files: Sequence[Path], size: tuple[int, int], path: Path) -> Non
     def read(file: Path) -> Tensor:
         return torch.from_numpy(np.load(file)).to(best_device()).float()
 
-    seen = torch.cat([read(f).flatten(0, 1) for f in files[:: ceil(len(files) / _BASIS_FRAMES)]])
+    hinted = {index: file for index, file in enumerate(files) if file}
+    if not hinted:
+        raise UserError("teacher_skips leaves no frame for the hint_teacher.")
+    sample = list(hinted.values())[:: ceil(len(hinted) / _BASIS_FRAMES)]
+    seen = torch.cat([read(file).flatten(0, 1) for file in sample])
     basis = torch.linalg.eigh(seen.T.cov().cpu()).eigenvectors[:, -CHANNELS:].to(seen.device)
     mean = seen.mean(0)
     with atomic_path(path) as draft:
         hints = np.lib.format.open_memmap(draft, "w+", np.float16, shape)
-        for index, file in enumerate(files):
+        for index, file in hinted.items():
             planes = ((read(file) - mean) @ basis).permute(2, 0, 1)[None]
             planes = functional.interpolate(planes, shape[1:3], mode="bilinear")
             hints[index] = planes[0].permute(1, 2, 0).half().cpu().numpy()

@@ -15,6 +15,8 @@ class LossWeights:
     dice: float = 0.0
     class_balance: float = 0.0
     """The power of ENet's class weights, 1 / ln(1.02 + share of pixels); 0 turns them off."""
+    people: float = 0.0
+    """The weight of a second cross-entropy, of `person` against all the other classes."""
 
 
 class Criterion(nn.Module):
@@ -29,11 +31,15 @@ class Criterion(nn.Module):
     sets: Tensor
 
     def __init__(
-        self, weights: LossWeights, class_pixels: Tensor, allowed: Tensor | None = None
+        self,
+        weights: LossWeights,
+        class_pixels: Tensor,
+        allowed: Tensor | None = None,
+        person: int | None = None,
     ) -> None:
         """`allowed` is from `LabelSets`."""
         super().__init__()
-        self.weights = weights
+        self.weights, self.person = weights, person
         shares = class_pixels / class_pixels.sum().clamp(min=1)
         self.register_buffer("class_weights", torch.log(1.02 + shares) ** -weights.class_balance)
         classes = len(class_pixels)
@@ -62,6 +68,9 @@ class Criterion(nn.Module):
             loss = -self.weights.cross_entropy * met / total.clamp(min=1e-6)
             if self.weights.dice:
                 loss = loss + self.weights.dice * _dice(probabilities * known, cover)
+            if self.weights.people and self.person is not None:
+                planes = (each[:, self.person] for each in (log_probabilities, cover, known))
+                loss = loss + self.weights.people * _one_against_all(*planes)
         return loss
 
 
@@ -87,6 +96,12 @@ def distillation(logits: Tensor, teacher_logits: Tensor) -> Tensor:
         logits.float().log_softmax(1), taught.log_softmax(1), reduction="none", log_target=True
     )
     return divergence.sum(1).mean()
+
+
+def _one_against_all(log_probability: Tensor, cover: Tensor, known: Tensor) -> Tensor:
+    log_absence = (-log_probability.expm1()).clamp(min=1e-6).log()
+    met = cover * log_probability + (known - cover) * log_absence
+    return -met.sum() / known.sum().clamp(min=1)
 
 
 def _dice(probabilities: Tensor, cover: Tensor) -> Tensor:

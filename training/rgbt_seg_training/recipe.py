@@ -32,6 +32,7 @@ class Augmentation:
     colour_jitter: Share = 0.3
     rare_class_crops: Share = 0.0
     copy_paste: Share = 0.0
+    crowds: Share = 0.0
     other_cameras: Share = 0.0
     harsh_conditions: Share = 0.0
     unknown_objects: Share = 0.0
@@ -51,6 +52,7 @@ class Recipe:
     init: str | None = None
     retain: bool | Literal["auto"] = "auto"
     freeze_stems: bool | Literal["auto"] = True
+    aux_filters: PositiveInt | None = None
     classes: tuple[str, ...] = ()
     shares: dict[str, PositiveFloat] = field(default_factory=dict)
     thermal_scale: Literal["spread", "contrast"] = "spread"

@@ -13,10 +13,11 @@ import torch
 from lightning.pytorch import Trainer, seed_everything
 from lightning.pytorch.callbacks import LearningRateMonitor
 from lightning.pytorch.loggers import TensorBoardLogger
+from torch.utils.data import default_collate
 
 from rgbt_seg_ros.core.allocator import keep_freed_memory
 from rgbt_seg_ros.core.errors import UserError, unknown_name
-from rgbt_seg_ros.core.labels import default_palette
+from rgbt_seg_ros.core.labels import model_palette
 from rgbt_seg_ros.core.modalities import MODALITIES
 from rgbt_seg_ros.datasets import Dataset, open_dataset
 from rgbt_seg_ros.demo import scene
@@ -33,13 +34,16 @@ from .label_sets import LabelSets, named_classes
 from .labeller import Labeller
 from .learner import Learner
 from .networks import build_network
-from .networks.base import Network, NetworkSpec
+from .networks.base import Network, NetworkSpec, network_inputs
+from .networks.thinning import silence_filters
 from .progress import StepBar
 from .recipe import Recipe
 from .retention import Retention, unseen_classes
 from .run_folder import check_run_folder, describe_run, run_recipe
 from .schedule import Schedule
 from .validation import RESUME_STATE, Validation
+
+_THINNING_CROPS = 48
 
 logger = logging.getLogger(__name__)
 
@@ -83,6 +87,9 @@ def train_run(recipe: Recipe, data: Sequence[Path], run: Path, resume: bool = Fa
     if first_process:
         describe_run(run, recipe, data)
     crops = _crops(frames, recipe, network, run)
+    if recipe.aux_filters and (stem := network.aux_stem()):
+        batch = default_collate([crops[number] for number in range(_THINNING_CROPS)])
+        silence_filters(stem, recipe.aux_filters, network_inputs(batch["rgb"], batch["aux"])[1])
     distils_from = teacher.network if teacher and not labels_first else None
     retention = _retention(recipe, network, frames, resume_from)
     learner = Learner(network, distils_from, crops, recipe, schedule, retention)
@@ -158,7 +165,7 @@ def _crops(frames: TrainingFrames, recipe: Recipe, network: Network, run: Path) 
     if not recipe.hint_teacher:
         return Crops(frames, recipe)
     files = frames.feature_files(recipe.hint_teacher, for_teacher=False)
-    write_hints([each[0] for each in files], recipe.input_size, run / HINTS)
+    write_hints([each[0] if each else None for each in files], recipe.input_size, run / HINTS)
     return Crops(frames, recipe, run / HINTS)
 
 
@@ -188,7 +195,7 @@ def _network_and_card(
         modality=recipe.modality,
         input_size=recipe.input_size,
         classes=classes,
-        palette=datasets[0].palette if classes == datasets[0].classes else default_palette(classes),
+        palette=datasets[0].palette if classes == datasets[0].classes else model_palette(classes),
         normalisation=MODALITIES[recipe.modality].normalisation,
         single_sensor=recipe.augment.sensor_dropout > 0,
         training_data=origin,

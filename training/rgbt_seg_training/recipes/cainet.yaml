@@ -14,7 +14,7 @@ learning_rate: 0.0015
 encoder_rate: 0.2
 weight_decay: 0.05
 average: 0.05
-loss: {cross_entropy: 2.0, dice: 2.0, class_balance: 0.4}
+loss: {cross_entropy: 2.0, dice: 2.0, class_balance: 0.4, people: 10}
 balance_until: 0.6
 augment:
   zoom: [0.6, 1.5]
@@ -22,6 +22,7 @@ augment:
   colour_jitter: 0.4
   rare_class_crops: 0.6
   copy_paste: 0.35
+  crowds: 0.6
   other_cameras: 0.2
   harsh_conditions: 0.25
   unknown_objects: 0.12
