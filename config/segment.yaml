@@ -24,6 +24,7 @@
     time_offset: 0.0  # added to thermal or depth stamps
     max_age: 0.2
     skip_repeats: true  # use_sim_time turns it off
+    steady_masks: true  # false makes each mask depend on its own frame alone
 
     base_frame: base_link
     ground_height: 0.0  # metres: the ground's z in base_frame

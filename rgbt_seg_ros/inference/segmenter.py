@@ -19,6 +19,7 @@ from ..sensors.geometry import Size
 from ..sensors.normalise import ThermalGain
 from .preprocessor import Preprocessor
 from .segmentation import Segmentation
+from .steady_mask import SteadyMask
 
 
 class Segmenter:
@@ -72,10 +73,12 @@ class Segmenter:
         gain: ThermalGain | None = None,
         size: Size | None = None,
         rig: Rig | None = None,
+        steady: SteadyMask | None = None,
     ) -> Segmentation:
         """As a call, with `aux` from whichever second sensor the model takes.
 
         `rig` replaces the Segmenter's own, so that several pairs of cameras can share a model.
+        `steady` belongs to the stream whose next frame this is.
         """
         if (rgb is None) != (aux is None) and not self.card.single_sensor:
             raise UserError(
@@ -90,6 +93,8 @@ class Segmenter:
                 labels, confidence = self.backend.run(inputs.rgb, inputs.aux)
             except Exception as error:  # The runtimes' errors share no narrower base.
                 raise BackendError(f"Inference failed on {self.backend.name}. {error}") from error
+            if steady:
+                labels, confidence = steady.update(inputs, labels, confidence)
             labels = inputs.letterbox.to_frame(labels, NO_LABEL)
             confidence = inputs.letterbox.to_frame(confidence, 0)
         if rgb is not None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from ..core.faults import Code, Fault, Level, joined_codes
 from ..core.modalities import MODALITIES
 from ..inference.segmentation import Segmentation
 from ..inference.segmenter import Segmenter
+from ..inference.steady_mask import SteadyMask
 from ..rigs.warping import registered
 from ..sensors.geometry import Size
 from .camera_pair import CameraPair, Needs, Views
@@ -99,6 +101,7 @@ class Pipeline(CameraPair):
         finder = RigFinder(in_background=name is not None)
         super().__init__(settings, Needs.of(segmenter), matcher, finder, name)
         self.segmenter = segmenter
+        self._steady: WeakKeyDictionary[Segmenter, SteadyMask] = WeakKeyDictionary()
 
     def process(self, pair: Pair) -> Result | None:
         """The pair's mask, or None if it can give none that deserves trust."""
@@ -106,7 +109,7 @@ class Pipeline(CameraPair):
         return self.segment(views) if views else None
 
     def segment(self, views: Views) -> Result:
-        """The second half of `process`. No later pair depends on it. Raises `BackendError`."""
+        """The second half of `process`. No later `look` depends on it. Raises `BackendError`."""
         rgb, aux = views.rgb, views.aux
         used = {
             kind: frame
@@ -119,13 +122,7 @@ class Pipeline(CameraPair):
         stamps_ns = [frame.stamp_ns for frame in used.values()]
         alone = Level.ERROR if rgb and rgb.exposure else Level.WARN
         return Result(
-            self.segmenter.segment(
-                rgb.pixels if rgb else None,
-                aux.pixels if aux else None,
-                gain=aux.gain if aux else None,
-                size=views.size,
-                rig=views.rig,
-            ),
+            self.run(self.segmenter, views),
             stamp_ns=stamps_ns[0],
             frame_id=views.frame_id,
             sensors=tuple(used),
@@ -133,6 +130,19 @@ class Pipeline(CameraPair):
             arrival_ns=min(frame.arrival_ns for frame in used.values()),
             level=Level.OK if rgb and aux else alone,
             views=views,
+        )
+
+    def run(self, segmenter: Segmenter, views: Views) -> Segmentation:
+        """Any model's next mask of this stream."""
+        rgb, aux = views.rgb, views.aux
+        steady = self._steady.setdefault(segmenter, SteadyMask(segmenter.card.classes))
+        return segmenter.segment(
+            rgb.pixels if rgb else None,
+            aux.pixels if aux else None,
+            gain=aux.gain if aux else None,
+            size=views.size,
+            rig=views.rig,
+            steady=steady if self.settings.steady_masks else None,
         )
 
     def _faults(self, now_ns: int) -> list[Fault]:

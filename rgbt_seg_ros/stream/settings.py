@@ -85,6 +85,9 @@ class Settings:
     skip_repeats: bool = _setting(
         True, "Treats byte-identical frames as repeats. use_sim_time turns it off."
     )
+    steady_masks: bool = _setting(
+        True, "Where the view stands still, an unsure pixel keeps its class, unless it is a person."
+    )
 
     base_frame: str = _setting("base_link", "The level frame that the scan is in.")
     ground_height: float = _setting(0.0, "The ground's z in base_frame, in metres.", (-1000, 1000))

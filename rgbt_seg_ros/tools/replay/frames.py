@@ -120,19 +120,16 @@ class ModelMasks:
         masks: list[Mask | None] = [Mask(first.labels, first.confidence)]
         for stage, segmenter in self._models[1:]:
             with self._timings.measure(stage):
-                masks.append(_rival(segmenter, rgb, result))
+                masks.append(self._rival(segmenter, result))
         aux = result.registered(within(result.views.size, _AUX_SHOWN_SIDE))
         header = result.stamp_ns, result.frame_id, log_time_ns
         return ReplayFrame(*header, masks, rgb, aux, result.sensors, result.skew_ns, result)
 
-
-def _rival(segmenter: Segmenter, rgb: np.ndarray | None, result: Result) -> Mask | None:
-    if not (result.fused or segmenter.card.single_sensor):
-        return None
-    views = result.views
-    aux, gain = (views.aux.pixels, views.aux.gain) if views.aux else (None, None)
-    other = segmenter.segment(rgb, aux, gain=gain, size=views.size, rig=views.rig)
-    return Mask(other.labels, other.confidence)
+    def _rival(self, segmenter: Segmenter, result: Result) -> Mask | None:
+        if not (result.fused or segmenter.card.single_sensor):
+            return None
+        other = self._pipeline.run(segmenter, result.views)
+        return Mask(other.labels, other.confidence)
 
 
 class RecordedMasks:
