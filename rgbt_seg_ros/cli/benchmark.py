@@ -5,6 +5,7 @@ import logging
 import os
 from importlib.metadata import EntryPoint, entry_points
 from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -21,6 +22,7 @@ log = logging.getLogger(__name__)
 _GROUP = "rgbt_seg.benchmarks"
 _SECTIONS = {
     "calls": "calls:measure_calls",
+    "backends": "calls:measure_backends",
     "steps": "calls:measure_steps",
     "node": "live:measure_node",
     "cameras": "live:measure_cameras",
@@ -32,7 +34,7 @@ _SECTIONS = {
 def benchmark(
     only: Annotated[
         list[str] | None,
-        typer.Option(help="calls, steps, node, cameras, offline or pytorch. Repeatable."),
+        typer.Option(help="calls, backends, steps, node, cameras, offline or pytorch. Repeatable."),
     ] = None,
     backend: options.Backend = "auto",
     precision: options.Precision = "auto",
@@ -41,6 +43,9 @@ def benchmark(
     ] = None,
     frames: Annotated[int, typer.Option(min=10, help="Timed frames for each figure.")] = 200,
     pairs: Annotated[int, typer.Option(min=10, help="Pairs for the node's loss figures.")] = 300,
+    data: Annotated[
+        Path | None, typer.Option(help="An RGB-thermal dataset, in place of generated frames.")
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
     """Time every interface on this machine, which should be idle. Takes a few minutes."""
@@ -60,8 +65,10 @@ def benchmark(
         sections["node"].load()
 
     from ..apps.benchmark.timing import Plan
+    from ..datasets import open_dataset
 
-    plan, results, skipped = Plan(backend, precision, threads or 0, frames, pairs), {}, {}
+    dataset = open_dataset(data) if data else None
+    plan, results, skipped = Plan(backend, precision, threads or 0, frames, pairs, dataset), {}, {}
     with plan.segmenter() as segment:
         setting = {"backend": segment.backend.name, "precision": segment.backend.precision}
     logging.getLogger("rgbt_seg_ros").setLevel(logging.WARNING)

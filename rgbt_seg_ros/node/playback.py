@@ -42,6 +42,8 @@ class Playback:
     node_memory_mb: float = 0
     node_cpu_ms: float = 0
     """On all its threads, while the frames were sent."""
+    first_mask_s: float = 0
+    """From starting the node's process."""
 
     @property
     def lost(self) -> int:
@@ -79,6 +81,7 @@ def play(
     parameters = {"skip_repeats": len(pairs) > 1, **parameters}
     parameters |= {"cameras": names} if cameras else {}
     with _ros(namespace) as (ros, executor), _node(namespace, parameters) as node:
+        started_ns = time.monotonic_ns()
         senders = [
             [ros.create_publisher(Image, usual_topic(kind, name), 5) for kind in ("rgb", modality)]
             for name in names
@@ -91,6 +94,7 @@ def play(
             def receive(message: Image) -> None:
                 now_ns, number = time.monotonic_ns(), numbers.get(stamp_ns_of(message))
                 heard[name, topic] += 1
+                playback.first_mask_s = playback.first_mask_s or (now_ns - started_ns) / SECOND
                 if number is None:
                     return
                 newest[name, topic] = number
@@ -122,7 +126,6 @@ def play(
                 sender.publish(message)
             return sent_ns
 
-        started_ns = time.monotonic_ns()
         while not all(sender.get_subscription_count() for sender in chain(*senders)):
             listen_until(time.monotonic_ns() + 50 * MS)
             _check_patience(started_ns)

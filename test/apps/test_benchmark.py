@@ -25,6 +25,6 @@ def test_json_holds_the_chosen_sections_alone(cli):
     result = cli("benchmark", "--only", "calls", "--only", "steps", "--frames", 10, "--json")
     figures = json.loads(result.stdout)
     assert "node" not in figures
-    assert {"street 320x240", "street 640x480", "indoor 1280x720"} <= set(figures["calls"])
+    assert {"street 320x240", "street 640x480", "indoor 1920x1080"} <= set(figures["calls"])
     assert figures["steps"]["overlay"]["median_ms"] > 0
     assert "Did you mean 'node'" in cli("benchmark", "--only", "nod").stderr

@@ -17,8 +17,8 @@ from rgbt_seg_ros.apps.benchmark.timing import (
     VGA,
     Plan,
     Rows,
+    against,
     cycling,
-    moving_pairs,
     race,
     spread,
 )
@@ -40,21 +40,21 @@ def measure(plan: Plan) -> Rows:
         torch.set_num_threads(plan.threads)
     street = load_checkpoint("street")
     papers = {
-        "CAINet": _untrained(street.network, "cainet", "mobilenetv2_100", variant="release"),
-        "CFANet": _untrained(street.network, "cfanet", "resnet50"),
+        "CAINet": _untrained(plan, street.network, "cainet", "mobilenetv2_100", variant="release"),
+        "CFANet": _untrained(plan, street.network, "cfanet", "resnet50"),
     }
     with plan.segmenter() as segment:
         rows = {
             f"street against CAINet, {size_text(size)}": _compare(
-                segment, papers["CAINet"], moving_pairs(size), plan
+                segment, papers["CAINet"], plan.arrays(size), plan
             )
             for size in SIZES
         }
-        rows["street against itself"] = _compare(segment, street.network, moving_pairs(VGA), plan)
+        rows["street against itself"] = _compare(segment, street.network, plan.arrays(VGA), plan)
     for name, network in papers.items():
         with TemporaryDirectory() as folder:
             path, card = Path(folder, "model.onnx"), replace(street.card, name=name, scores={})
-            frames = [_as_bytes(*pair) for pair in moving_pairs(VGA, 2)]
+            frames = [_as_bytes(*pair) for pair in plan.arrays(VGA, 2)]
             onnx.save(finish_model(trace(network.cpu(), VGA), card, frames), path)
             # Random weights say nothing of which precision is safe, so each is timed.
             for precision in ("fp32", "fp16", "bf16", "int8"):
@@ -65,19 +65,32 @@ def measure(plan: Plan) -> Rows:
                     continue
                 with segment:
                     row = f"{name} in {segment.backend.precision} against itself"
-                    rows[row] = _compare(segment, network, moving_pairs(VGA), plan)
+                    rows[row] = _compare(segment, network, plan.arrays(VGA), plan)
+                    if (name, precision) == ("CAINet", "int8"):
+                        rows["street against CAINet, both in int8"] = _both_in_int8(segment, plan)
     return rows
 
 
+def _both_in_int8(other: Segmenter, plan: Plan) -> dict[str, float]:
+    pairs = plan.arrays(VGA)
+    with plan.segmenter(precision="int8") as segment:
+        runners = {"ours": cycling(segment, pairs), "other": cycling(other, pairs)}
+        figures = against(race(runners, plan.frames // 4), "ours", "other")
+    figures["speed_up"] = 1 / figures.pop("ratio")
+    return figures
+
+
 @torch.no_grad()
-def _untrained(like: Network, network: str, backbone: str, **options: object) -> Network:
+def _untrained(
+    plan: Plan, like: Network, network: str, backbone: str, **options: object
+) -> Network:
     """Time does not depend on the weights, once BatchNorm keeps the activations in range."""
     torch.manual_seed(0)
     built = build_network(replace(like.spec, network=network, backbone=backbone, options=options))
     for layer in built.modules():
         if isinstance(layer, torch.nn.BatchNorm2d):
             layer.momentum = 1.0
-    planes = zip(*(_as_bytes(*pair) for pair in moving_pairs(VGA, 2)), strict=True)
+    planes = zip(*(_as_bytes(*pair) for pair in plan.arrays(VGA, 2)), strict=True)
     built.train()(*network_inputs(*(torch.from_numpy(np.stack(each)) for each in planes)))
     return built.eval()
 

@@ -1,4 +1,4 @@
-"""The real node in another process, against a `Segmenter` call in this one."""
+"""The real node in another process, against a `Segmenter` call that wakes as often."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,16 +11,16 @@ from ...node.playback import play
 from ...rigs.rig import Mapping
 from ...rigs.rig_files import mapping_text
 from ...sensors.geometry import ArrayPair, size_text
-from .calls import BAYER, BOSON, FULL_HD, mosaic, narrower_camera
-from .timing import SIZES, VGA, Plan, Rows, against, cycling, moving_pairs, race, spread
+from .calls import BAYER, BOSON, mosaic, narrower_camera
+from .timing import FULL_HD, SIZES, VGA, Plan, Rows, against, cycling, race, spread
 
 
 def measure_node(plan: Plan) -> Rows:
     rows = {}
     for size in SIZES:
         frames = plan.pairs if size == VGA else plan.frames
-        rows[f"{size_text(size)}, 30 Hz"] = _run(plan, moving_pairs(size), frames, 30)
-    pairs = moving_pairs(VGA)
+        rows[f"{size_text(size)}, 30 Hz"] = _run(plan, plan.arrays(size), frames, 30)
+    pairs = plan.arrays(VGA)
     rows["640x480, 60 Hz"] = _run(plan, pairs, plan.pairs, 60)
     rows["640x480, 30 Hz, overlay"] = _run(plan, pairs, plan.frames, 30, ["overlay"])
     with TemporaryDirectory() as folder:
@@ -28,14 +28,14 @@ def measure_node(plan: Plan) -> Rows:
         mapping = narrower_camera(FULL_HD, BOSON)
         rig.write_text(mapping_text(mapping))
         # Thermal that contradicted its rig would not be fused, and RGB alone would be timed.
-        pairs = [(rgb, _through(mapping, heat)) for rgb, heat in moving_pairs(FULL_HD)]
+        pairs = [(rgb, _through(mapping, heat)) for rgb, heat in plan.arrays(FULL_HD)]
         rows["1920x1080 Bayer, rig, 30 Hz"] = _run(plan, pairs, plan.frames, 30, rig=rig)
     return rows
 
 
 def measure_cameras(plan: Plan) -> Rows:
     """Four pairs in one node against one, each sending `plan.pairs` frames."""
-    rows, pairs = Rows(), moving_pairs(VGA)
+    rows, pairs = Rows(), plan.arrays(VGA)
     # A node that falls behind may meet one frame of the loop twice running, and call it frozen.
     parameters = _parameters(plan) | {"skip_repeats": False}
     for count, rate_hz in ((1, 30), (4, 20), (4, 30)):
@@ -72,7 +72,7 @@ def _run(
 ) -> dict[str, float]:
     """With a rig, the RGB camera is also a Bayer one."""
     with plan.segmenter(rig=rig) as segment:
-        times = race({"call": cycling(segment, pairs)}, plan.frames)
+        times = race({"call": cycling(segment, pairs)}, plan.frames, 1 / rate_hz)
     parameters = _parameters(plan)
     if rig:
         parameters["rig"], pairs = str(rig), [(mosaic(rgb), aux) for rgb, aux in pairs]
@@ -81,4 +81,9 @@ def _run(
         pairs, "thermal", parameters, frames, rate_hz, rgb_encoding=encoding, topics=topics
     )
     figures = against(times | {"node": played.latencies_ms}, "node", "call")
-    return figures | {"sent": frames, "lost": played.lost, "memory_mb": played.node_memory_mb}
+    return figures | {
+        "sent": frames,
+        "lost": played.lost,
+        "memory_mb": played.node_memory_mb,
+        "first_mask_s": played.first_mask_s,
+    }

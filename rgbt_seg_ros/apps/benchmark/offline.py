@@ -1,22 +1,29 @@
-"""`predict`, `evaluate` and `replay`, against decoding, inference and encoding alone.
+"""`predict`, `evaluate` and `replay`, against decoding, inference and encoding on every core.
 
 Figures are for each further frame: a run on a few frames is taken from a run on many, which leaves
 start-up out of them. Start-up is given by itself.
 """
 
+import os
 import time
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import Lock
 from typing import Any
 
 import cv2
 import numpy as np
+import yaml
 
-from ...bags import open_bag
+from ...bags import Record, open_bag
 from ...bags.writer import BagWriter
-from ...demo.scene import CLASSES, street_scene
+from ...core.background import ahead
+from ...datasets import Frame
+from ...demo.scene import CLASSES
 from ...inference.segmenter import Segmenter
 from ...sensors.geometry import Size, size_text
 from ...sensors.image_files import write_image
@@ -33,10 +40,13 @@ def measure_offline(plan: Plan) -> Rows:
     rows, counts = {}, (_FEW, _FEW + plan.frames // 2)
     for size in SIZES:
         with TemporaryDirectory() as scratch, plan.segmenter() as segment:
-            roots = [_write_frames(Path(scratch, str(count)), size, count) for count in counts]
+            roots = [
+                _write_frames(Path(scratch, str(count)), plan, size, count) for count in counts
+            ]
+            (frame,) = plan.scenes(size, 1)
             for command, (tool, bare) in _TOOLS.items():
                 few, many = (_fastest(partial(tool, r, plan)) for r in roots)
-                bare_few, bare_many = (_fastest(bare(root, segment, size)) for root in roots)
+                bare_few, bare_many = (_fastest(bare(root, segment, frame)) for root in roots)
                 frame_ms, bare_ms = (
                     (long - short) / (counts[1] - counts[0])
                     for short, long in ((few, many), (bare_few, bare_many))
@@ -50,13 +60,13 @@ def measure_offline(plan: Plan) -> Rows:
     return rows
 
 
-def _write_frames(root: Path, size: Size, count: int) -> Path:
-    for number in range(count):
-        frame = street_scene(time_s=number / 10, size=size)
+def _write_frames(root: Path, plan: Plan, size: Size, count: int) -> Path:
+    for number, frame in zip(range(count), cycle(plan.scenes(size))):
         write_image(root / f"test/rgb/{number:05}.jpg", frame.rgb)
         write_image(root / f"test/thermal/{number:05}.jpg", frame.aux)
         write_image(root / f"test/labels/{number:05}.png", frame.labels)
-    (root / "dataset.yaml").write_text(f"modality: thermal\nclasses: {list(CLASSES)}")
+    classes = list(plan.data.classes if plan.data else CLASSES)
+    (root / "dataset.yaml").write_text(yaml.safe_dump({"modality": "thermal", "classes": classes}))
     pack(root, root / "bag")
     return root
 
@@ -70,33 +80,45 @@ def _fastest(run: Callable[[], object]) -> float:
     return min(times_ms)
 
 
-def _bare(loop: Callable[..., None]) -> Callable[[Path, Segmenter, Size], Callable[[], None]]:
+def _bare(loop: Callable[..., None]) -> Callable[[Path, Segmenter, Frame], Callable[[], None]]:
     """Gives a loop an engine call and a result that cost it no preparing."""
 
-    def prepared(root: Path, segment: Segmenter, size: Size) -> Callable[[], None]:
-        frame = street_scene(size=size)
-        engine = partial(segment.backend.run, *segment.inputs(frame.rgb, frame.aux))
+    def prepared(root: Path, segment: Segmenter, frame: Frame) -> Callable[[], None]:
+        inputs, lock = segment.inputs(frame.rgb, frame.aux), Lock()
+
+        def engine() -> None:
+            with lock:
+                segment.backend.run(*inputs)
+
         return partial(loop, root, engine, segment(frame.rgb, frame.aux).labels)
 
     return prepared
 
 
+def _on_every_core(work: Callable[[Any], object], items: Iterable[object]) -> None:
+    deque(ahead(work, items, len(os.sched_getaffinity(0))), 0)
+
+
 @_bare
 def _bare_predict(root: Path, engine: Callable[[], object], labels: np.ndarray) -> None:
-    for path in (root / "test/rgb").iterdir():
+    def work(path: Path) -> None:
         picture: Any = cv2.imread(str(path))
         cv2.imread(str(root / "test/thermal" / path.name), cv2.IMREAD_UNCHANGED)
         engine()
-        cv2.imwrite(str(root / "bare.png"), labels)
-        cv2.imwrite(str(root / "bare.jpg"), picture)
+        cv2.imwrite(str(root / f"bare-{path.stem}.png"), labels)
+        cv2.imwrite(str(root / f"bare-{path.stem}.jpg"), picture)
+
+    _on_every_core(work, (root / "test/rgb").iterdir())
 
 
 @_bare
 def _bare_evaluate(root: Path, engine: Callable[[], object], labels: np.ndarray) -> None:
-    for path in root.glob("test/*/*"):
-        cv2.imread(str(path), cv2.IMREAD_UNCHANGED)
-        if path.parent.name == "rgb":
-            engine()
+    def work(path: Path) -> None:
+        for each in path, root / "test/thermal" / path.name, root / f"test/labels/{path.stem}.png":
+            cv2.imread(str(each), cv2.IMREAD_UNCHANGED)
+        engine()
+
+    _on_every_core(work, (root / "test/rgb").iterdir())
 
 
 @_bare
@@ -106,10 +128,15 @@ def _bare_replay(root: Path, engine: Callable[[], object], labels: np.ndarray) -
         open_bag(root / "bag") as bag,
         BagWriter(Path(scratch, "masks")) as masks,
     ):
-        for record in bag.records(list(bag.topics)):
+
+        def work(record: Record) -> Record:
             record.message()
             if record.topic == "/rgb/image":
                 engine()
+            return record
+
+        for record in ahead(work, bag.records(list(bag.topics)), len(os.sched_getaffinity(0))):
+            if record.topic == "/rgb/image":
                 masks.write_image("/mask", labels, record.log_time_ns)
 
 
