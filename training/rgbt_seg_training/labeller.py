@@ -1,6 +1,7 @@
 """The teacher's labels for a frame, within whatever the frame's own labels allow."""
 
 import hashlib
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
@@ -15,22 +16,27 @@ from rgbt_seg_ros.models.card import ModelCard
 from rgbt_seg_ros.sensors.geometry import resize
 from rgbt_seg_ros.sensors.image_files import read_labels, write_image
 
-from .checkpoint import Checkpoint
+from .checkpoint import Checkpoint, favour
+from .crowds import PERSON
 from .features import STRIDE, FeatureCache, best_device, feature_files, stacked
 from .networks.base import network_inputs
 
 _SURE = 0.6
 """Of the probability that the frame's own label leaves. Below it, that label stays as it is."""
+_PERSON_FAVOUR = 1.5
+"""Added to that logit. A distant person fills part of one patch, and would be worn away."""
 
 
 class Labeller:
     def __init__(self, teacher: Checkpoint) -> None:
         self.card, self._device = teacher.card, best_device()
         self._cache = FeatureCache(teacher.network.spec.backbone)
-        weights = (each.cpu().numpy().tobytes() for each in teacher.network.state_dict().values())
+        self._network = deepcopy(teacher.network).eval().to(self._device)
+        if PERSON in self.card.classes and self.card.modality == "thermal":
+            favour(self._network, {PERSON: _PERSON_FAVOUR})
+        weights = (each.cpu().numpy().tobytes() for each in self._network.state_dict().values())
         name = hashlib.blake2b(b"".join(weights), digest_size=8).hexdigest()
         self._folder = self._cache.folder / f"model_labelled-{name}"
-        self._network = teacher.network.eval().to(self._device)
 
     @torch.no_grad()
     def probabilities(self, frame: Frame, rgb: bool = True, aux: bool = True) -> Tensor:
