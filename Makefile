@@ -21,7 +21,7 @@ test: .venv/dev-installed
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
 	$(BIN)/mypy
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
 
 quick-test: .venv/dev-installed
 	$(BIN)/python -m pytest -m "not (ros or gpu or train or real_data or slow)"

@@ -67,6 +67,7 @@ setup(
             "import-linter",
             "mypy",
             "pytest",
+            "pytest-xdist",
             "ruff",
             "setuptools>=70.1",
             "types-PyYAML",

@@ -109,7 +109,8 @@ def bench():
         yield opened
 
 
-def pytest_collection_modifyitems(items):
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items, config):
     """Markers follow from what a test uses, so that none can be forgotten."""
     for item in items:
         folder, fixtures = item.path.parent.name, set(item.fixturenames)
@@ -120,3 +121,7 @@ def pytest_collection_modifyitems(items):
         }
         for marker in (marker for marker, used in uses.items() if used):
             item.add_marker(marker)
+        if config.pluginmanager.hasplugin("xdist"):
+            # Nodes take turns, and a file's fixtures are made once.
+            group = "ros" if item.get_closest_marker("ros") else item.path.stem
+            item.add_marker(pytest.mark.xdist_group(group))

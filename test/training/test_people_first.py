@@ -62,3 +62,9 @@ def test_the_people_loss_counts_each_label_that_says_yes_or_no(label, likelihood
     logits = torch.tensor([0.2, 0.5, 0.3]).log().view(1, 3, 1, 1)
     loss = criterion(logits, torch.full((1, 4, 4), label).byte())
     assert loss.item() == pytest.approx(-2 * np.log(likelihood), abs=1e-5)
+
+
+def test_the_people_loss_needs_no_sets():
+    criterion = Criterion(LossWeights(cross_entropy=0, people=1), torch.ones(4), person=2)
+    loss = criterion(torch.zeros(1, 4, 1, 1), torch.zeros(1, 4, 4).byte())
+    assert loss.item() == pytest.approx(-np.log(0.75))

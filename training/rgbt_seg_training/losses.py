@@ -58,7 +58,7 @@ class Criterion(nn.Module):
             probabilities = log_probabilities.exp()
             weighted = cover * self.class_weights.view(-1, 1, 1)
             met, total = (weighted * log_probabilities).sum(), weighted.sum()
-            known = cover.sum(1, keepdim=True)
+            known = cover.sum(1, keepdim=True).expand_as(cover)
             if len(self.sets):
                 within = torch.einsum("sc,nchw->nshw", self.sets, probabilities).clamp(min=1e-9)
                 weighted = set_cover * self.class_weights.min()

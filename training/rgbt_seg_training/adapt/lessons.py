@@ -1,22 +1,33 @@
 """The teacher's labels, less all that it is unsure of or contradicts itself on."""
 
+import os
+from pathlib import Path
+
 import cv2
 import numpy as np
+import yaml
 from torch import Tensor
 from torch.nn import functional
 
 from rgbt_seg_ros.core.labels import NO_LABEL
 from rgbt_seg_ros.datasets import Frame
+from rgbt_seg_ros.datasets.own import DESCRIPTION
+from rgbt_seg_ros.models.card import ModelCard
 from rgbt_seg_ros.sensors.geometry import resize, size_of
 
+from ..crowds import PERSON
 from ..labeller import Labeller
 
-_SURE, _LIKELY = 0.7, 0.5
+_SURE, _LIKELY = 0.6, 0.45
 """The probability that a patch must reach somewhere, and that each of its pixels must."""
+_NOT_A_PERSON = 0.2
+NOBODY = "anything_but_a_person"
+"""One more class, after the model's. Lamps and windows, of which a teacher is seldom sure, are
+what a student mistakes for people."""
 
 
 def lesson(teacher: Labeller, frame: Frame) -> np.ndarray:
-    """Labels at the RGB image's size."""
+    """Labels at the RGB image's size, with `NOBODY` where no more than that is sure."""
     sensors = (True, True), (True, False), (False, True)
     both, *alone = (teacher.probabilities(frame, *alive) for alive in sensors)
     # Finer than the teacher's cells, so that edges are smooth, but not as large as a 4K frame.
@@ -24,7 +35,26 @@ def lesson(teacher: Labeller, frame: Frame) -> np.ndarray:
         functional.interpolate(each[None], scale_factor=4, mode="bilinear")[0]
         for each in (both, *alone)
     ]
-    return resize(trusted_labels(finer[0], finer[1:]), size_of(frame.rgb), nearest=True)
+    labels, classes = trusted_labels(finer[0], finer[1:]), teacher.card.classes
+    if PERSON in classes:
+        unlikely = finer[0][classes.index(PERSON)].cpu().numpy() < _NOT_A_PERSON
+        labels[(labels == NO_LABEL) & unlikely] = len(classes)
+    return resize(labels, size_of(frame.rgb), nearest=True)
+
+
+def as_training_set(frames: Path, root: Path, card: ModelCard) -> None:
+    """A dataset that shares the images of `frames`, for labels that may hold `NOBODY`."""
+    (root / "train").mkdir(parents=True, exist_ok=True)
+    for sensor in "rgb", card.modality:
+        if not (link := root / "train" / sensor).is_symlink():
+            link.symlink_to(os.path.relpath(frames / "train" / sensor, link.parent))
+    description = {
+        "modality": card.modality,
+        "classes": [*card.classes, NOBODY],
+        "stands_for": {name: [name] for name in card.classes}
+        | {NOBODY: [name for name in card.classes if name != PERSON]},
+    }
+    (root / DESCRIPTION).write_text(yaml.safe_dump(description))
 
 
 def trusted_labels(both: Tensor, alone: list[Tensor]) -> np.ndarray:

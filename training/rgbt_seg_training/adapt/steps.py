@@ -10,6 +10,7 @@ import numpy as np
 
 from rgbt_seg_ros.core.errors import UserError
 from rgbt_seg_ros.core.files import atomic_path, draft_folder, holds_files
+from rgbt_seg_ros.core.labels import NO_LABEL
 from rgbt_seg_ros.core.modalities import MODALITIES
 from rgbt_seg_ros.core.progress import Progress, quietly
 from rgbt_seg_ros.datasets import Dataset, open_dataset
@@ -26,13 +27,13 @@ from ..recipe import Augmentation, Recipe, changed
 from ..shipped import SHIPPED, shipped_teacher
 from ..trainer import train_run
 from . import sources
-from .lessons import lesson
+from .lessons import as_training_set, lesson
 from .report import compare
 
 logger = logging.getLogger(__name__)
 
 _STARTED_WITH = "started_with.json"
-_TUNED_SHARE = 0.35
+_TUNED_SHARE = 0.6
 """Of each weight. The way back to the parent restores more of the old cameras than it costs."""
 
 
@@ -62,7 +63,7 @@ def adapt(
     parent = load_checkpoint(model)
     teacher_path, labeller = _teacher(teacher, parent)
     recipe = changed(_recipe(model, parent), overrides)
-    frames, run = work / "frames", work / "run"
+    frames, lessons, run = work / "frames", work / "lessons", work / "run"
     started_with = {"source": source.resolve(), "model": model, "teacher": teacher_path}
     _claim(work, frames, started_with | {"count": count} | asdict(options))
 
@@ -76,10 +77,11 @@ def adapt(
                 sources.from_bag(source, running, count, draft, progress)
             describe(draft, parent.card, "The masks are model-labelled by a teacher.")
             draft.rename(frames)
-    _label(frames, labeller, parent.card, progress)
+    as_training_set(frames, lessons, parent.card)
+    _label(frames, lessons, labeller, parent.card, progress)
     dataset = open_dataset(frames)
     _refuse_one_class(dataset)
-    train_run(recipe, [frames], run, resume=True)
+    train_run(recipe, [lessons], run, resume=True)
     origin = f"{len(dataset.samples('train'))} frames of {source.resolve().name}"
     _blended(parent, load_checkpoint(run), out.stem, origin).save(work / BEST)
     exported = export_run(str(work), out, data=[frames], model_labelled=True)
@@ -114,24 +116,24 @@ def _recipe(model: str, parent: Checkpoint) -> Recipe:
         spec.options,
         init=model,
         retain=True,
+        classes=card.classes,
         depth_range_m=card.depth_range_m,
         input_size=card.input_size,
         crop_size=(256, 192),
-        max_steps=250,
+        max_steps=400,
         batch_size=8,
-        learning_rate=0.005,
+        learning_rate=0.003,
         encoder_rate=0.15,
         average=0.2,
-        loss=LossWeights(dice=1.0, class_balance=0.5),
+        loss=LossWeights(dice=0.5, class_balance=0.3, people=10),
         augment=Augmentation(
-            rare_class_crops=0.6,
-            copy_paste=0.2,
+            rare_class_crops=0.5,
             other_cameras=0.2,
             harsh_conditions=0.15,
             sensor_dropout=0.1 * card.single_sensor,
             generated_scenes=0.05,
         ),
-        # The held-out frames are the `test` split, so they choose no checkpoint.
+        # The held-out frames are not among the lessons, so they choose no checkpoint.
         train_on_validation=True,
         validate_every=50,
     )
@@ -162,7 +164,9 @@ def _as_model_file(model: str, work: Path) -> str:
     return str(path)
 
 
-def _label(frames: Path, labeller: Labeller, card: ModelCard, progress: Progress) -> None:
+def _label(
+    frames: Path, lessons: Path, labeller: Labeller, card: ModelCard, progress: Progress
+) -> None:
     pairs = written_pairs(frames, card.modality)
     wanted = ((split / "labels" / f"{name}.png", read) for split, name, read in pairs)
     todo = [(path, read) for path, read in wanted if not path.exists()]
@@ -170,8 +174,10 @@ def _label(frames: Path, labeller: Labeller, card: ModelCard, progress: Progress
         logger.info("The teacher labels %d frames. On a CPU, each takes seconds.", len(todo))
     for path, read in progress(todo, len(todo), "Labelling"):
         labels = lesson(labeller, read())
+        if path.parent.parent.name == "train":
+            write_image(lessons / path.relative_to(frames), labels)
         with atomic_path(path) as draft:
-            write_image(draft, labels)
+            write_image(draft, np.where(labels < len(card.classes), labels, NO_LABEL))
 
 
 def _refuse_one_class(frames: Dataset) -> None:
@@ -190,6 +196,7 @@ def _blended(parent: Checkpoint, tuned: Checkpoint, name: str, origin: str) -> C
     card = replace(
         tuned.card,
         name=name,
+        palette=parent.card.palette,
         confidence_temperature=parent.card.confidence_temperature,
         training_data=f"{origin}, model-labelled by a teacher; "
         f"adapted from {parent.card.name} ({parent.card.training_data})",
