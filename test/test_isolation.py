@@ -64,7 +64,12 @@ def test_the_wheel_segments_with_no_network_torch_or_ros(backend, unpacked_wheel
 
 def test_the_shipped_weights_stay_under_50_mb(unpacked_wheel):
     weights = [*unpacked_wheel.rglob("*.onnx"), *unpacked_wheel.rglob("*.safetensors")]
-    assert {path.stem for path in weights} == {"indoor", "street", "teacher-street"}
+    assert {path.stem for path in weights} == {
+        "indoor",
+        "street",
+        "teacher-indoor",
+        "teacher-street",
+    }
     assert sum(path.stat().st_size for path in weights) < 50e6
 
 

@@ -140,6 +140,16 @@ def test_street_knows_the_scene_from_rgb_alone(real_data, tmp_path):
     assert len(summary["iou"]) == 10 and summary["miou"] >= 60
 
 
+@pytest.mark.parametrize("name", ["street", "roadscene"])
+def test_street_tells_scenery_apart_on_rigs_that_never_label_it(real_data, street, name):
+    """No score would show one class taking over, since these frames have no such labels."""
+    segment, samples = street[0], open_dataset(real_data / name).samples("val")[::5]
+    masks = (segment(frame.rgb, frame.aux).labels for frame in (each.read() for each in samples))
+    counts = sum(np.bincount(mask.ravel(), minlength=256) for mask in masks)
+    print(shares := dict(zip(segment.card.classes, counts / counts.sum(), strict=False)))
+    assert shares["sky"] < 0.3 and shares["building"] > 0.03 and shares["vegetation"] > 0.1
+
+
 def test_street_knows_the_road_from_raw_thermal_alone(real_data, street):
     segment, files = street[0], sorted((real_data / "thermal16").glob("*.png"))
     ahead = [segment(thermal=read_thermal(file)).labels[ROAD_AHEAD] for file in files]

@@ -5,6 +5,7 @@ import re
 import shlex
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -74,9 +75,18 @@ def test_an_unsure_or_contradicted_teacher_teaches_nothing():
         share = torch.tensor([second_class])
         return torch.stack([1 - share, share])
 
-    both = row(0.9, 0.55, 0.1, 0.6, 0.1, 0.8)
+    both = row(0.9, 0.55, 0.1, 0.58, 0.1, 0.8)
     blind, sure_otherwise = row(*[0.48] * 6), row(0.9, 0.6, 0.1, 0.6, 0.1, 0.05)
     assert trusted_labels(both, [blind, sure_otherwise]).tolist() == [[1, 1, 0, 255, 0, 255]]
+
+
+def test_where_the_teacher_is_sure_only_that_nobody_is_there_it_teaches_that(scenes):
+    odds = torch.tensor([[0.35, 0.35], [0.35, 0.35], [0.0, 0.3], [0.3, 0.0]])[:, None]
+    teacher = SimpleNamespace(
+        card=SimpleNamespace(classes=("sky", "pole", "person", "sign")),
+        probabilities=lambda *_: odds,
+    )
+    assert steps.lesson(teacher, scenes[0])[0, [0, -1]].tolist() == [4, 255]
 
 
 def test_retention_holds_only_the_classes_that_a_label_does_not_name():

@@ -59,7 +59,8 @@ def test_hints_teach_the_network_and_stay_out_of_its_checkpoint(
     untaught, taught = (torch.load(tmp_path / run / "resume.ckpt")["state_dict"] for run in "02")
     for name in ("network.refine.2.0.weight", "hint_loss.head.1.weight"):
         assert not torch.allclose(untaught[name], taught[name])
-    assert np.load(tmp_path / "2" / "hints.npy").shape == (6, 7, 10, 128)
+    hints = np.load(tmp_path / "2" / "hints.npy")
+    assert hints.shape[1:] == (7, 10, 128) and hints[:6].any() and not hints[6:].any()
     bare = from_recipe("street").state_dict()
     assert load_checkpoint(tmp_path / "2").network.state_dict().keys() == bare.keys()
 

@@ -43,7 +43,7 @@ def test_people_stand_on_the_ground_and_show_to_some_sensor():
         assert not crop.hints[0][people[8::16, 8::16]].any()
         if people.any():
             assert np.flatnonzero(people.any(1)).max() > 50
-            warmer.append(crop.aux[people].mean() > 100)
+            warmer.append(crop.aux[people].mean() > 93)
     assert len(warmer) > 20
     assert np.mean(warmer) > 0.7
 

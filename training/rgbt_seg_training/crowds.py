@@ -19,9 +19,9 @@ from .features import STRIDE
 
 PERSON, GROUND = "person", ("road", "sidewalk")
 
-_HEIGHTS_PX = (18, 100)
+_HEIGHTS_PX = (16, 70)
 _SHORTEST_DONOR_PX = 32
-_WARMTH = (14, 120)
+_WARMTH = (12, 90)
 """Grey levels between a figure and what is behind it."""
 
 
@@ -111,7 +111,7 @@ def _stand(
         return
     if not (crop.rgb[window][..., 1] | crop.aux[window]).all():  # The padding.
         return
-    soft = cv2.GaussianBlur(cover, (5, 5), rng.uniform(0.4, 1.1))
+    soft = cv2.GaussianBlur(cover, (5, 5), rng.uniform(0.5, 1.4))
 
     # By day a body may be no warmer than the street, and by night it may be all that shows.
     faint = rng.choice(3, p=(0.5, 0.4, 0.1)) if alive.all() else 0
@@ -122,10 +122,15 @@ def _stand(
 
     behind = crop.aux[window].astype(np.float32)
     warmth = rng.uniform(-30, 15) if faint == 2 else _log_uniform(_WARMTH, rng)
-    body = behind.mean() + warmth + behind.std() + heat * (5 + abs(warmth) * rng.uniform(0.1, 0.45))
+    body = (
+        behind.mean()
+        + warmth
+        + behind.std() / 2
+        + heat * (5 + abs(warmth) * rng.uniform(0.1, 0.45))
+    )
     crop.aux[window] = (behind + soft * (body - behind)).clip(1, 255) * (behind != NO_DATA)
     if label is not None:
-        crop.labels[window][cover > 0.35] = label
+        crop.labels[window][soft > 0.25] = label
         rows, columns = (slice(side.start // STRIDE, ceil(side.stop / STRIDE)) for side in window)
         crop.hints[:, rows, columns] = 0
 

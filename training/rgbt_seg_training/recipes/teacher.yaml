@@ -11,7 +11,7 @@ batch_size: 12
 learning_rate: 0.003
 weight_decay: 0.05
 average: 0.1
-loss: {dice: 0.5, class_balance: 0.3, people: 3}
+loss: {dice: 0.5, class_balance: 0.3, raise_sets: false}
 balance_until: 0.7
 teacher: self
 augment:
