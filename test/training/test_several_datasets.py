@@ -60,14 +60,6 @@ def test_a_set_is_met_by_any_of_its_classes():
     assert criterion(logits, labels.byte()).item() == pytest.approx(-np.log(0.8))
 
 
-def test_a_set_that_is_not_raised_favours_none_of_its_classes():
-    allowed = torch.cat([torch.eye(3), torch.tensor([[0.0, 1, 1]])]).bool()
-    criterion = Criterion(LossWeights(dice=1, raise_sets=False), torch.ones(3), allowed)
-    logits = torch.tensor([0.2, 0.5, 0.3]).log().view(1, 3, 1, 1).requires_grad_()
-    criterion(logits, torch.full((1, 4, 4), 3).byte()).backward()
-    assert logits.grad.ravel().tolist() == pytest.approx([0.2, 0, 0])
-
-
 @pytest.mark.slow
 def test_a_teacher_labels_within_what_each_dataset_allows(
     teacher_double, generated_dataset, others, tmp_path

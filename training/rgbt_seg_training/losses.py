@@ -17,9 +17,6 @@ class LossWeights:
     """The power of ENet's class weights, 1 / ln(1.02 + share of pixels); 0 turns them off."""
     people: float = 0.0
     """The weight of a second cross-entropy, of `person` against all the other classes."""
-    raise_sets: bool = True
-    """If false, a set only lowers the classes outside it. Raising those inside lets the one that
-    is least like the others, such as sky, take over a dataset that never names any of them."""
 
 
 class Criterion(nn.Module):
@@ -57,11 +54,7 @@ class Criterion(nn.Module):
         classes = logits.shape[1]
         cover, set_cover = class_cover(labels, logits, len(self.sets)).tensor_split([classes], 1)
         with torch.autocast(logits.device.type, enabled=False):
-            logits = logits.float().contiguous()
-            if len(self.sets) and not self.weights.raise_sets:
-                inside = torch.einsum("sc,nshw->nchw", self.sets, set_cover)
-                logits = logits.lerp(logits.detach(), inside)
-            log_probabilities = logits.log_softmax(1)
+            log_probabilities = logits.float().contiguous().log_softmax(1)
             probabilities = log_probabilities.exp()
             weighted = cover * self.class_weights.view(-1, 1, 1)
             met, total = (weighted * log_probabilities).sum(), weighted.sum()

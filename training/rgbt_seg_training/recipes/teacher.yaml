@@ -6,12 +6,12 @@ thermal_scale: contrast
 input_size: [640, 480]
 crop_size: [320, 256]
 
-max_steps: 2000
-batch_size: 12
+max_steps: 900  # Longer, and one class of a set takes over: see docs/training.md.
+batch_size: 8
 learning_rate: 0.003
 weight_decay: 0.05
 average: 0.1
-loss: {dice: 0.5, class_balance: 0.3, raise_sets: false}
+loss: {dice: 0.5, class_balance: 0.3}
 balance_until: 0.7
 teacher: self
 augment:
