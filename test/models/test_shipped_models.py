@@ -129,15 +129,15 @@ def test_streets_confidence_means_something(street):
 
 def test_street_finds_people_and_cars_on_flirs_camera(real_data):
     print(summary := evaluate(real_data / "roadscene", "val").summary)
-    assert summary["found"]["person"] >= 65 and summary["false_per_frame"] <= 0.5
-    assert summary["found"]["car"] >= 72
+    assert summary["found"]["person"] >= 75 and summary["false_per_frame"] <= 0.5
+    assert summary["found"]["car"] >= 78
 
 
 def test_street_knows_the_scene_from_rgb_alone(real_data, tmp_path):
     (tmp_path / "test").symlink_to(real_data / "camvid/test")
     (tmp_path / "dataset.yaml").write_text(CAMVID)
     print(summary := evaluate(tmp_path).summary)
-    assert len(summary["iou"]) == 10 and summary["miou"] >= 60
+    assert len(summary["iou"]) == 10 and summary["miou"] >= 62
 
 
 @pytest.mark.parametrize("name", ["street", "roadscene"])
