@@ -75,14 +75,13 @@ def class_weights_of(network: Network) -> set[str]:
 
 def favour(network: Network, offsets: Mapping[str, float]) -> None:
     """Adds to those classes' logits, which trades misses for false finds."""
-    spec = network.spec
-    wider = build_network(replace(spec, classes=(*spec.classes, ""))).state_dict()
+    classes, state = network.spec.classes, network.state_dict()
+    biases = [state[name] for name in class_weights_of(network) if name.endswith("bias")]
     for label, offset in offsets.items():
-        if label not in spec.classes:
-            raise unknown_name("class", label, spec.classes)
-        for name, bias in network.state_dict().items():
-            if name.endswith("bias") and bias.shape != wider[name].shape:
-                bias[spec.classes.index(label)] += offset
+        if label not in classes:
+            raise unknown_name("class", label, classes)
+        for bias in biases:
+            bias[classes.index(label)] += offset
 
 
 def take_weights(source: Network, target: Network) -> None:
