@@ -29,6 +29,7 @@ setup(
     install_requires=[
         "jinja2>=3.0",
         "mcap>=1.1",
+        "ml-dtypes!=0.7.0",  # onnx imports it, and that version takes most of a second to load.
         "numpy>=1.21",
         "onnx>=1.16",
         "onnxruntime>=1.18",

@@ -44,7 +44,7 @@ def benchmark(
     frames: Annotated[int, typer.Option(min=10, help="Timed frames for each figure.")] = 200,
     pairs: Annotated[int, typer.Option(min=10, help="Pairs for the node's loss figures.")] = 300,
     data: Annotated[
-        Path | None, typer.Option(help="An RGB-thermal dataset, in place of generated frames.")
+        Path | None, typer.Option(help="An RGB-thermal dataset, for its first split's frames.")
     ] = None,
     as_json: options.Json = False,
 ) -> None:

@@ -1,4 +1,6 @@
-"""What labelling tools call the background, and the pixels to ignore."""
+"""What labelling tools call the background, the pixels to ignore, and people."""
+
+from collections.abc import Sequence
 
 _BACKGROUND = {"background", "bg", "unlabeled", "unlabelled"}
 _IGNORE = {"ignore", "ignored"}
@@ -15,3 +17,8 @@ def means_background(name: str) -> bool:
 
 def means_ignore(name: str) -> bool:
     return plain_name(name) in _IGNORE
+
+
+def person_among(classes: Sequence[str]) -> int | None:
+    """The id of the class for people, however its name is spelt."""
+    return next((label for label, name in enumerate(classes) if plain_name(name) == "person"), None)

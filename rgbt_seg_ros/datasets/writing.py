@@ -1,6 +1,6 @@
 """Writes frames in the project's own layout."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from io import BytesIO
 from pathlib import Path
@@ -19,12 +19,12 @@ from .own import DESCRIPTION
 
 
 def describe(root: Path, card: ModelCard, origin: str) -> None:
-    description = {
-        "modality": card.modality,
-        "classes": list(card.classes),
-        "palette": [list(colour) for colour in card.palette],
-        "origin": origin,
-    }
+    palette = [list(colour) for colour in card.palette]
+    write_description(root, card.modality, card.classes, palette=palette, origin=origin)
+
+
+def write_description(root: Path, modality: str, classes: Sequence[str], **more: object) -> None:
+    description = {"modality": modality, "classes": list(classes), **more}
     text = yaml.safe_dump(description, sort_keys=False, default_flow_style=None)
     (root / DESCRIPTION).write_text(text)
 

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from ..core.class_names import plain_name
+from ..core.class_names import person_among
 from ..sensors.geometry import ArrayPair, resize, size_of
 from .preprocessor import NetworkInputs
 
@@ -24,7 +24,7 @@ class SteadyMask:
     """
 
     def __init__(self, classes: tuple[str, ...]) -> None:
-        self._people = [label for label, name in enumerate(classes) if plain_name(name) == "person"]
+        self._person = person_among(classes)
         self._last: ArrayPair | None = None
 
     def update(
@@ -41,8 +41,8 @@ class SteadyMask:
             return labels, confidence
         sureness = _stretched(confidence, labels)
         held = (_stretched(still, labels) > 0) & (sureness < _SURE) & (labels != last[1])
-        for label in self._people:
-            held &= labels != label
+        if self._person is not None:
+            held &= labels != self._person
         held = held.view(np.uint8)
         # A still cell keeps its first picture, so that a slow change adds up.
         self._last = cv2.copyTo(last[0], still, cells), cv2.copyTo(last[1], held, self._last[1])

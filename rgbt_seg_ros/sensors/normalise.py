@@ -19,6 +19,7 @@ DepthRange = tuple[float, float]
 INDOOR_RANGE_M: DepthRange = (0.3, 12.0)
 
 _GAIN_SAMPLES = 12_000
+_STRIP_ROWS = 24
 _SPREAD_PER_NOISE, _CONTRAST_PER_NOISE = 32, 6
 _CONTRAST_CELLS = 6
 _SIGNAL_PER_NOISE = 12
@@ -109,14 +110,14 @@ def normalise_thermal(
         return cv2.LUT(thermal, _thermal_curve(np.arange(256, dtype=np.float32), gain, curve))
     if thermal.dtype == np.uint16:
         counts = np.arange(int(thermal.max()) + 1, dtype=np.float32)
-        return _thermal_curve(counts, gain, curve).take(thermal, mode="clip")
+        return _look_up(_thermal_curve(counts, gain, curve), thermal)
     return _thermal_curve(thermal.astype(np.float32, copy=False), gain, curve)
 
 
 def normalise_depth(depth: np.ndarray, range_m: DepthRange = INDOOR_RANGE_M) -> np.ndarray:
     """Log depth, from uint16 millimetres or float metres (REP 118)."""
     if depth.dtype == np.uint16:
-        return _millimetre_greys(range_m).take(depth, mode="clip")
+        return _look_up(_millimetre_greys(range_m), depth)
     valid, (nearest_m, farthest_m) = np.isfinite(depth) & (depth > 0), range_m
     folds = np.log(np.clip(depth, nearest_m, farthest_m) / nearest_m, dtype=np.float32)
     return _greys(1 + folds * float(254 / np.log(farthest_m / nearest_m)), valid)
@@ -140,6 +141,15 @@ def normalise(
 def _thermal_curve(values: np.ndarray, gain: ThermalGain, curve: ThermalCurve) -> np.ndarray:
     folds = np.arcsinh((values - gain.median) * (curve.knee / gain.scale(curve.scale)))
     return _greys(curve.median_grey + curve.greys_per_fold * folds, np.isfinite(values))
+
+
+def _look_up(table: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """In strips: numpy widens each index to eight bytes first, and those should stay in cache."""
+    greys = np.empty(counts.shape, np.uint8)
+    for top in range(0, len(counts), _STRIP_ROWS):
+        rows = slice(top, top + _STRIP_ROWS)
+        table.take(counts[rows], out=greys[rows], mode="clip")
+    return greys
 
 
 def _greys(levels: np.ndarray, valid: np.ndarray) -> np.ndarray:

@@ -135,14 +135,15 @@ class Pipeline(CameraPair):
     def run(self, segmenter: Segmenter, views: Views) -> Segmentation:
         """Any model's next mask of this stream."""
         rgb, aux = views.rgb, views.aux
-        steady = self._steady.setdefault(segmenter, SteadyMask(segmenter.card.classes))
+        if segmenter not in self._steady:
+            self._steady[segmenter] = SteadyMask(segmenter.card.classes)
         return segmenter.segment(
             rgb.pixels if rgb else None,
             aux.pixels if aux else None,
             gain=aux.gain if aux else None,
             size=views.size,
             rig=views.rig,
-            steady=steady if self.settings.steady_masks else None,
+            steady=self._steady[segmenter] if self.settings.steady_masks else None,
         )
 
     def _faults(self, now_ns: int) -> list[Fault]:

@@ -18,11 +18,19 @@ def network_and_pixels(backbone):
     return network.eval(), (torch.tensor(frame.rgb[None]), torch.tensor(frame.aux[None]))
 
 
-@pytest.mark.parametrize("shape", [(5, 1, 1), (17, 12, 16), (2, 7, 3)])
-def test_doubled_labels_are_those_of_a_bilinear_resize(shape):
-    logits = torch.randn(shape, generator=torch.Generator().manual_seed(0))
+def test_doubled_labels_place_straight_edges_as_a_bilinear_resize_does():
+    down, across, level = torch.randn((3, 17, 1, 1), generator=torch.Generator().manual_seed(0))
+    logits = down * torch.arange(-6, 6)[:, None] + across * torch.arange(-8, 8) + 5 * level
     enlarged = functional.interpolate(logits[None], scale_factor=2, mode="bilinear")[0]
-    assert torch.equal(doubled_labels(logits).long(), enlarged.argmax(0))
+    assert torch.equal(doubled_labels(logits).long()[:, 1:-1], enlarged.argmax(0)[:, 1:-1])
+
+
+@pytest.mark.parametrize("side", [0, -1])
+def test_a_class_at_one_side_does_not_reach_the_other(side):
+    logits = torch.zeros(2, 4, 6)
+    logits[0], logits[1, :, side] = 1, 100
+    labels = doubled_labels(logits)
+    assert (labels[:, side].min(), labels[:, -1 - side].max()) == (1, 0)
 
 
 @torch.no_grad()
@@ -30,9 +38,9 @@ def test_redundant_filters_are_silenced_at_no_cost_and_removed_for_export():
     network, pixels = network_and_pixels("mobilenetv4_conv_small")
     first, inputs = network.aux_encoder[0][0], network_inputs(*pixels)
     first.weight[16:] = 2 * first.weight[:16]
-    before = network.aux_stem()(inputs[1])
-    silence_filters(network.aux_stem(), 16, inputs[1])
-    assert torch.allclose(network.aux_stem()(inputs[1]), before, atol=1e-3)
+    before = network.stems()[1](inputs[1])
+    silence_filters(network.stems()[1], 16, inputs[1])
+    assert torch.allclose(network.stems()[1](inputs[1]), before, atol=1e-3)
     deployed = Deployed(network).network
     assert (len(deployed.aux_encoder[0][0].weight), len(first.weight)) == (16, 32)
     assert torch.allclose(deployed(*inputs), network(*inputs), atol=1e-4)
@@ -42,5 +50,5 @@ def test_redundant_filters_are_silenced_at_no_cost_and_removed_for_export():
 def test_a_stem_that_needs_all_its_channels_keeps_them(backbone):
     network, pixels = network_and_pixels(backbone)
     before = network(*(inputs := network_inputs(*pixels)))
-    silence_filters(network.aux_stem(), 8, inputs[1])
+    silence_filters(network.stems()[1], 8, inputs[1])
     assert torch.equal(Deployed(network).network(*inputs), before)

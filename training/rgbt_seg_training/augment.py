@@ -24,6 +24,10 @@ class Crop:
     """Channels first, on a coarser grid. It has no channels in a run with no `hint_teacher`."""
 
 
+def log_uniform(limits: tuple[float, float], rng: Generator) -> float:
+    return float(np.exp(rng.uniform(*np.log(limits))))
+
+
 def crop(
     frame: Frame,
     hints: np.ndarray,
@@ -33,7 +37,7 @@ def crop(
     rng: Generator,
 ) -> Crop:
     """A zoomed, rolled and perhaps mirrored window, which holds class `around` if one is given."""
-    zoom = float(np.exp(rng.uniform(*np.log(how.zoom))))
+    zoom = log_uniform(how.zoom, rng)
     extent, reach = np.array(frame.labels.shape[::-1]), np.array(size) / 2 / zoom
     centre = rng.uniform(0, extent)
     if around is not None:

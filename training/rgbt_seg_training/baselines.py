@@ -75,7 +75,7 @@ def _both_in_int8(other: Segmenter, plan: Plan) -> dict[str, float]:
     pairs = plan.arrays(VGA)
     with plan.segmenter(precision="int8") as segment:
         runners = {"ours": cycling(segment, pairs), "other": cycling(other, pairs)}
-        figures = against(race(runners, plan.frames // 4), "ours", "other")
+        figures = against(race(runners, plan.frames, slow=["other"]), "ours", "other")
     figures["speed_up"] = 1 / figures.pop("ratio")
     return figures
 
@@ -101,7 +101,7 @@ def _compare(
     on_gpu = segment.backend.name == "tensorrt"
     eager = _eager(network, "cuda" if on_gpu else "cpu")
     runners = {"ours": cycling(segment, pairs), "eager": cycling(eager, pairs)}
-    times = race(runners, plan.frames if on_gpu else plan.frames // 10)
+    times = race(runners, plan.frames, slow=() if on_gpu else ["eager"])
     figures, eager_ms = spread(times["ours"]), float(np.median(times["eager"]))
     figures |= {"eager_ms": eager_ms, "speed_up": eager_ms / figures["median_ms"]}
     if on_gpu:

@@ -80,7 +80,7 @@ def other_thermal_camera(
     else:
         curve = 0.4 + (_GREYS - 0.4) * np.exp(rng.uniform(-0.25, 0.25)) + rng.uniform(-0.05, 0.05)
         thermal = cv2.LUT(thermal, np.clip(255 * curve, 1, 255).astype(np.uint8))
-    if rng.random() < how.harsh_conditions / 2:
+    if rng.random() < 0.7 * how.harsh_conditions:
         thermal = np.maximum(cv2.bitwise_not(thermal), 1)  # Black-hot.
     if rng.random() < how.harsh_conditions / 10:
         # Covered, fogged or saturated: there is a picture, and it shows nothing.

@@ -11,14 +11,14 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
+from rgbt_seg_ros.core.class_names import person_among
 from rgbt_seg_ros.datasets import Frame
 from rgbt_seg_ros.sensors.normalise import NO_DATA
 
-from .augment import Crop
+from .augment import Crop, log_uniform
 from .features import STRIDE
 
-PERSON, GROUND = "person", ("road", "sidewalk")
-
+_GROUND = "road", "sidewalk"
 _HEIGHTS_PX = (16, 70)
 _SHORTEST_DONOR_PX = 32
 _WARMTH = (12, 90)
@@ -52,10 +52,10 @@ def add_crowd(
     crop: Crop, figures: list[Figure], classes: tuple[str, ...], alive: np.ndarray, rng: Generator
 ) -> None:
     """Stands them on the far side of the ground. Warm shapes that are nobody go in too."""
-    ground = np.isin(crop.labels[::4, ::4], [classes.index(c) for c in GROUND if c in classes])
+    ground = np.isin(crop.labels[::4, ::4], [classes.index(c) for c in _GROUND if c in classes])
     columns = np.flatnonzero(ground.any(0))
     for _ in range(rng.integers(1, 4)):
-        height = _log_uniform(_HEIGHTS_PX, rng)
+        height = log_uniform(_HEIGHTS_PX, rng)
         if alive[1]:
             anywhere = rng.uniform(0, crop.labels.shape[::-1])
             _stand(crop, _nobody(rng), anywhere, height * rng.uniform(0.4, 1), None, alive, rng)
@@ -67,7 +67,7 @@ def add_crowd(
         )
         for _ in range(rng.choice((1, 1, 2, 3))):
             figure = figures[rng.integers(len(figures))]
-            _stand(crop, figure, foot, height, classes.index(PERSON), alive, rng)
+            _stand(crop, figure, foot, height, person_among(classes), alive, rng)
             foot += height * rng.uniform((0.2, -0.06), (0.8, 0.06))
 
 
@@ -121,7 +121,7 @@ def _stand(
     crop.rgb[window] = (behind + shown * soft[..., None] * (light * rgb - behind)).clip(0, 255)
 
     behind = crop.aux[window].astype(np.float32)
-    warmth = rng.uniform(-30, 15) if faint == 2 else _log_uniform(_WARMTH, rng)
+    warmth = rng.uniform(-30, 15) if faint == 2 else log_uniform(_WARMTH, rng)
     body = (
         behind.mean()
         + warmth
@@ -133,10 +133,6 @@ def _stand(
         crop.labels[window][soft > 0.25] = label
         rows, columns = (slice(side.start // STRIDE, ceil(side.stop / STRIDE)) for side in window)
         crop.hints[:, rows, columns] = 0
-
-
-def _log_uniform(limits: tuple[int, int], rng: Generator) -> float:
-    return float(np.exp(rng.uniform(*np.log(limits))))
 
 
 def _resized(plane: np.ndarray, size: tuple[int, int] | np.ndarray) -> np.ndarray:

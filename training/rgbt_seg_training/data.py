@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from numpy.random import Generator, default_rng
 
+from rgbt_seg_ros.core.class_names import person_among
 from rgbt_seg_ros.core.errors import unknown_name
 from rgbt_seg_ros.core.labels import NO_LABEL, has_background
 from rgbt_seg_ros.sensors.geometry import resize
@@ -82,9 +83,9 @@ class Crops(torch.utils.data.Dataset):
     def _cut_out_people(self) -> list[crowds.Figure]:
         """From drawn masks, since a teacher's outlines are too round to learn shapes from."""
         frames, card = self.frames, self.frames.card
-        if crowds.PERSON not in card.classes or card.modality != "thermal":
+        person, figures = person_among(card.classes), list[crowds.Figure]()
+        if person is None or card.modality != "thermal":
             return []
-        person, figures = card.classes.index(crowds.PERSON), list[crowds.Figure]()
         for pool, odds in zip(self._pools, self._odds, strict=True):
             dataset = frames.entries[pool.indices[0]].dataset
             if dataset.annotation == "masks" and dataset.root != GENERATED:

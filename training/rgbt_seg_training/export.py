@@ -90,7 +90,7 @@ class Deployed(nn.Module):
     def __init__(self, network: Network, temperature: float = 1.0) -> None:
         super().__init__()
         self.network, self.temperature = deepcopy(network), temperature
-        if stem := self.network.aux_stem():
+        for stem in self.network.stems():
             remove_silent_filters(stem)
 
     def forward(self, rgb: Tensor, aux: Tensor) -> tuple[Tensor, Tensor]:
@@ -103,21 +103,24 @@ class Deployed(nn.Module):
 
 
 def doubled_labels(logits: Tensor) -> Tensor:
-    """The best class at each pixel of CxHxW logits, enlarged twofold and bilinearly, as floats.
+    """The best class at each pixel of CxHxW logits, enlarged twofold and linearly, as floats.
 
-    Each quarter of a cell is decided apart. That spares OpenVINO an enlarged copy of all the
-    scores, which it would transpose at several times the cost.
+    Each quarter of a cell is decided apart, from the cell and its two nearest neighbours. With the
+    rows laid end to end, those are plain slices, which cost a CPU far less than a resize.
     """
-
-    def halves(scores: Tensor, axis: int) -> list[Tensor]:
-        length = int(scores.shape[axis])
-        ends = scores.narrow(axis, 0, 1), scores.narrow(axis, length - 1, 1)
-        padded = torch.cat([ends[0], scores, ends[1]], axis)
-        return [3 * scores + padded.narrow(axis, start, length) for start in (0, 2)]
-
     rows, columns = map(int, logits.shape[1:])
+    own, cells = logits.flatten(1), rows * columns
+    padded = torch.cat([own[:, :columns], own, own[:, -columns:]], 1)
+    above, below, left, right = (
+        padded.narrow(1, columns + step, cells) for step in (-columns, columns, -1, 1)
+    )
+    # At a side of the image, the next cell in memory lies at the other side.
+    column = np.arange(cells) % columns
+    has_left, has_right = (torch.tensor(column != side).float() for side in (0, columns - 1))
     quarters = [
-        q.flatten(1).argmax(0).float() for half in halves(logits, 1) for q in halves(half, 2)
+        (2 * own + upright + present * beside).argmax(0).float()
+        for upright in (above, below)
+        for present, beside in ((has_left, left), (has_right, right))
     ]
     return torch.stack(quarters).view(2, 2, rows, columns).permute(2, 0, 3, 1).reshape(2 * rows, -1)
 

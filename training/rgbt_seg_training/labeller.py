@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from rgbt_seg_ros.core.class_names import person_among
 from rgbt_seg_ros.core.files import atomic_path
 from rgbt_seg_ros.core.labels import NO_LABEL
 from rgbt_seg_ros.datasets import Frame
@@ -17,7 +18,6 @@ from rgbt_seg_ros.sensors.geometry import resize
 from rgbt_seg_ros.sensors.image_files import read_labels, write_image
 
 from .checkpoint import Checkpoint, favour
-from .crowds import PERSON
 from .features import STRIDE, FeatureCache, best_device, feature_files, stacked
 from .networks.base import network_inputs
 
@@ -32,8 +32,9 @@ class Labeller:
         self.card, self._device = teacher.card, best_device()
         self._cache = FeatureCache(teacher.network.spec.backbone)
         self._network = deepcopy(teacher.network).eval().to(self._device)
-        if PERSON in self.card.classes and self.card.modality == "thermal":
-            favour(self._network, {PERSON: _PERSON_FAVOUR})
+        person = person_among(self.card.classes)
+        if person is not None and self.card.modality == "thermal":
+            favour(self._network, {self.card.classes[person]: _PERSON_FAVOUR})
         weights = (each.cpu().numpy().tobytes() for each in self._network.state_dict().values())
         name = hashlib.blake2b(b"".join(weights), digest_size=8).hexdigest()
         self._folder = self._cache.folder / f"model_labelled-{name}"

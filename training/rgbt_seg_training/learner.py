@@ -10,8 +10,9 @@ from lightning.pytorch import LightningModule
 from torch import Tensor
 from torch.utils.data import DataLoader
 
+from rgbt_seg_ros.core.class_names import person_among
+
 from .cpu_kernels import avoid_slow_kernels
-from .crowds import PERSON
 from .data import Crops, StepBatches
 from .hints import HintLoss
 from .int8 import round_kernels, simulate_int8
@@ -42,8 +43,7 @@ class Learner(LightningModule):
         self.averaged = deepcopy(network).eval().requires_grad_(False)
         """A running mean of the weights: what is validated and saved."""
         pixels, allowed = torch.tensor(1e6 * crops.class_shares), crops.frames.sets.allowed()
-        classes = network.spec.classes
-        person = classes.index(PERSON) if PERSON in classes else None
+        person = person_among(network.spec.classes)
         self.criterion = Criterion(recipe.loss, pixels.float(), torch.from_numpy(allowed), person)
         self.hint_loss = HintLoss(network) if recipe.hint_teacher else None
         self.in_int8, self.retention = False, retention

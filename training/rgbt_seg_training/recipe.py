@@ -52,7 +52,7 @@ class Recipe:
     init: str | None = None
     retain: bool | Literal["auto"] = "auto"
     freeze_stems: bool | Literal["auto"] = True
-    aux_filters: PositiveInt | None = None
+    stem_filters: tuple[PositiveInt, PositiveInt] | None = None
     classes: tuple[str, ...] = ()
     shares: dict[str, PositiveFloat] = field(default_factory=dict)
     thermal_scale: Literal["spread", "contrast"] = "spread"

@@ -87,9 +87,11 @@ def train_run(recipe: Recipe, data: Sequence[Path], run: Path, resume: bool = Fa
     if first_process:
         describe_run(run, recipe, data)
     crops = _crops(frames, recipe, network, run)
-    if recipe.aux_filters and (stem := network.aux_stem()):
+    if recipe.stem_filters:
         batch = default_collate([crops[number] for number in range(_THINNING_CROPS)])
-        silence_filters(stem, recipe.aux_filters, network_inputs(batch["rgb"], batch["aux"])[1])
+        pixels = network_inputs(batch["rgb"], batch["aux"])
+        for stem, kept, seen in zip(network.stems(), recipe.stem_filters, pixels, strict=False):
+            silence_filters(stem, kept, seen)
     distils_from = teacher.network if teacher and not labels_first else None
     retention = _retention(recipe, network, frames, resume_from)
     learner = Learner(network, distils_from, crops, recipe, schedule, retention)

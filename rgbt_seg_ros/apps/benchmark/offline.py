@@ -1,13 +1,12 @@
 """`predict`, `evaluate` and `replay`, against decoding, inference and encoding on every core.
 
-Figures are for each further frame: a run on a few frames is taken from a run on many, which leaves
-start-up out of them. Start-up is given by itself.
+A command's frames are timed apart from the rest of it, which is mostly loading the model.
 """
 
 import os
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import cycle
 from pathlib import Path
@@ -22,6 +21,7 @@ import yaml
 from ...bags import Record, open_bag
 from ...bags.writer import BagWriter
 from ...core.background import ahead
+from ...core.progress import Item, Progress
 from ...datasets import Frame
 from ...demo.scene import CLASSES
 from ...inference.segmenter import Segmenter
@@ -33,29 +33,36 @@ from ...tools.predict import predict
 from ...tools.replay import BagOptions, replay
 from .timing import SIZES, Plan, Rows
 
-_FEW, _REPEATS = 8, 3
+_REPEATS = 2
+
+
+class _Stopwatch:
+    """A `Progress` that times the frames which pass through it."""
+
+    elapsed_ms = 0.0
+
+    def __call__(self, items: Iterable[Item], total: int, doing: str) -> Iterator[Item]:
+        started = time.perf_counter()
+        yield from items
+        self.elapsed_ms = 1000 * (time.perf_counter() - started)
 
 
 def measure_offline(plan: Plan) -> Rows:
-    rows, counts = {}, (_FEW, _FEW + plan.frames // 2)
+    rows, count = {}, plan.frames // 2
     for size in SIZES:
         with TemporaryDirectory() as scratch, plan.segmenter() as segment:
-            roots = [
-                _write_frames(Path(scratch, str(count)), plan, size, count) for count in counts
-            ]
-            (frame,) = plan.scenes(size, 1)
+            root, (frame,) = _write_frames(Path(scratch), plan, size, count), plan.scenes(size, 1)
             for command, (tool, bare) in _TOOLS.items():
-                few, many = (_fastest(partial(tool, r, plan)) for r in roots)
-                bare_few, bare_many = (_fastest(bare(root, segment, frame)) for root in roots)
-                frame_ms, bare_ms = (
-                    (long - short) / (counts[1] - counts[0])
-                    for short, long in ((few, many), (bare_few, bare_many))
-                )
+                loop, runs = bare(root, segment, frame), []
+                for _ in range(_REPEATS):
+                    whole_ms = _timed(partial(tool, root, plan, watch := _Stopwatch()))
+                    runs.append((watch.elapsed_ms, _timed(loop), whole_ms - watch.elapsed_ms))
+                frames_ms, bare_ms, rest_ms = map(min, zip(*runs, strict=True))
                 rows[f"{command} {size_text(size)}"] = {
-                    "frame_ms": frame_ms,
-                    "bare_ms": bare_ms,
-                    "ratio": frame_ms / bare_ms,
-                    "start_up_ms": few - _FEW * frame_ms,
+                    "frame_ms": frames_ms / count,
+                    "bare_ms": bare_ms / count,
+                    "ratio": frames_ms / bare_ms,
+                    "start_up_ms": rest_ms,
                 }
     return rows
 
@@ -71,13 +78,10 @@ def _write_frames(root: Path, plan: Plan, size: Size, count: int) -> Path:
     return root
 
 
-def _fastest(run: Callable[[], object]) -> float:
-    times_ms = []
-    for _ in range(_REPEATS):
-        started = time.perf_counter()
-        run()
-        times_ms.append(1000 * (time.perf_counter() - started))
-    return min(times_ms)
+def _timed(run: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    run()
+    return 1000 * (time.perf_counter() - started)
 
 
 def _bare(loop: Callable[..., None]) -> Callable[[Path, Segmenter, Frame], Callable[[], None]]:
@@ -140,19 +144,19 @@ def _bare_replay(root: Path, engine: Callable[[], object], labels: np.ndarray) -
                 masks.write_image("/mask", labels, record.log_time_ns)
 
 
-def _predict(root: Path, plan: Plan) -> object:
+def _predict(root: Path, plan: Plan, progress: Progress) -> object:
     frames = root / "test/rgb", root / "test/thermal"
     choices: dict[str, Any] = {"backend": plan.backend, "precision": plan.precision}
-    return predict(root / "masks", *frames, **choices, overwrite=True)
+    return predict(root / "masks", *frames, **choices, overwrite=True, progress=progress)
 
 
-def _evaluate(root: Path, plan: Plan) -> object:
-    return evaluate(root, backend=plan.backend, precision=plan.precision)
+def _evaluate(root: Path, plan: Plan, progress: Progress) -> object:
+    return evaluate(root, backend=plan.backend, precision=plan.precision, progress=progress)
 
 
-def _replay(root: Path, plan: Plan) -> object:
+def _replay(root: Path, plan: Plan, progress: Progress) -> object:
     options = BagOptions(parameters={"backend": plan.backend, "precision": plan.precision})
-    return replay(root / "bag", root / "replayed", options, overwrite=True)
+    return replay(root / "bag", root / "replayed", options, overwrite=True, progress=progress)
 
 
 _TOOLS = {

@@ -1,7 +1,7 @@
 """What the benchmark's sections share: its settings, its frames and its stopwatch."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -62,18 +62,22 @@ class Plan:
 
 
 def race(
-    runners: Mapping[str, Callable[[int], object]], calls: int, period_s: float = 0
+    runners: Mapping[str, Callable[[int], object]],
+    calls: int,
+    period_s: float = 0,
+    slow: Collection[str] = (),
 ) -> dict[str, list[float]]:
     """Each runner's milliseconds a call. They take turns, so that a busy spell hits all alike.
 
-    With a `period_s`, calls start no more often than that, as a camera's frames would.
+    With a `period_s`, calls start no more often than that, as a camera's frames would. `slow`
+    runners make a tenth of the calls.
     """
     times: dict[str, list[float]] = {name: [] for name in runners}
     turns = min(_TURNS, calls)
     for turn in range(turns):
         for name, run in runners.items():
             run(calls)  # untimed: the other runner has emptied the caches
-            for number in range(turn, calls, turns):
+            for number in range(turn, calls, turns)[:: 10 if name in slow else 1]:
                 started = time.perf_counter()
                 run(number)
                 times[name].append(1000 * (time.perf_counter() - started))

@@ -5,17 +5,16 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-import yaml
 from torch import Tensor
 from torch.nn import functional
 
+from rgbt_seg_ros.core.class_names import person_among
 from rgbt_seg_ros.core.labels import NO_LABEL
 from rgbt_seg_ros.datasets import Frame
-from rgbt_seg_ros.datasets.own import DESCRIPTION
+from rgbt_seg_ros.datasets.writing import write_description
 from rgbt_seg_ros.models.card import ModelCard
 from rgbt_seg_ros.sensors.geometry import resize, size_of
 
-from ..crowds import PERSON
 from ..labeller import Labeller
 
 _SURE, _LIKELY = 0.6, 0.45
@@ -36,8 +35,8 @@ def lesson(teacher: Labeller, frame: Frame) -> np.ndarray:
         for each in (both, *alone)
     ]
     labels, classes = trusted_labels(finer[0], finer[1:]), teacher.card.classes
-    if PERSON in classes:
-        unlikely = finer[0][classes.index(PERSON)].cpu().numpy() < _NOT_A_PERSON
+    if (person := person_among(classes)) is not None:
+        unlikely = finer[0][person].cpu().numpy() < _NOT_A_PERSON
         labels[(labels == NO_LABEL) & unlikely] = len(classes)
     return resize(labels, size_of(frame.rgb), nearest=True)
 
@@ -48,13 +47,10 @@ def as_training_set(frames: Path, root: Path, card: ModelCard) -> None:
     for sensor in "rgb", card.modality:
         if not (link := root / "train" / sensor).is_symlink():
             link.symlink_to(os.path.relpath(frames / "train" / sensor, link.parent))
-    description = {
-        "modality": card.modality,
-        "classes": [*card.classes, NOBODY],
-        "stands_for": {name: [name] for name in card.classes}
-        | {NOBODY: [name for name in card.classes if name != PERSON]},
-    }
-    (root / DESCRIPTION).write_text(yaml.safe_dump(description))
+    person = person_among(card.classes)
+    others = [name for label, name in enumerate(card.classes) if label != person]
+    stands_for = {name: [name] for name in card.classes} | {NOBODY: others}
+    write_description(root, card.modality, [*card.classes, NOBODY], stands_for=stands_for)
 
 
 def trusted_labels(both: Tensor, alone: list[Tensor]) -> np.ndarray:

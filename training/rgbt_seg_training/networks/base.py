@@ -67,9 +67,9 @@ class Network(nn.Module, ABC):
         """The layer at stride 16 whose output learns a `hint_teacher`'s features, and its width."""
         raise UserError(f"network={self.spec.network} takes no hint_teacher.")
 
-    def aux_stem(self) -> nn.Module | None:
-        """From the second sensor's pixels to stride 4, in a network where that can be thinned."""
-        return None
+    def stems(self) -> list[nn.Module]:
+        """From each sensor's pixels to stride 4, in a network where those can be thinned."""
+        return []
 
     def freeze_for_fine_tuning(self) -> None:
         """Called when training starts from learnt weights, for a network that keeps some fixed."""

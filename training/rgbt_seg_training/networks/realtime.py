@@ -81,8 +81,11 @@ class RealtimeNet(Network):
     def hinted_layer(self) -> tuple[nn.Module, int]:
         return self.refine[2], self.options.widths[1]
 
-    def aux_stem(self) -> nn.Module:
-        return nn.Sequential(self.standardise_aux, self.aux_encoder[0])
+    def stems(self) -> list[nn.Module]:
+        return [
+            nn.Sequential(self.standardise_rgb, self.rgb_encoder[0]),
+            nn.Sequential(self.standardise_aux, self.aux_encoder[0]),
+        ]
 
     def freeze_for_fine_tuning(self) -> None:
         # The first filters and the wide depthwise ones: few weights, but slow gradients on a CPU.

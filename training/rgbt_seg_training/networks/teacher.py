@@ -16,6 +16,8 @@ from .layers import conv_bn_relu, resize_like
 class TeacherOptions:
     width: int = 192
     detail_width: int = 48
+    scenery: tuple[str, ...] = ()
+    """Classes that some dataset labels only all together, as its background."""
 
 
 class Teacher(Network):
@@ -23,6 +25,7 @@ class Teacher(Network):
 
     Options = TeacherOptions
     takes_features = True
+    is_scenery: Tensor
 
     def __init__(self, spec: NetworkSpec, options: TeacherOptions, pretrained: bool) -> None:
         super().__init__(spec, options, pretrained)
@@ -43,6 +46,9 @@ class Teacher(Network):
             conv_bn_relu(detail, detail, 3), conv_bn_relu(detail, detail, 3)
         )
         self.classifier = nn.Conv2d(detail, len(spec.classes), 1)
+        is_scenery = torch.tensor([name in options.scenery for name in spec.classes])
+        self.register_buffer("is_scenery", is_scenery.view(-1, 1, 1), persistent=False)
+        self.any_scenery = nn.Conv2d(detail, 1, 1) if is_scenery.any() else None
 
     def forward(self, rgb: Tensor, aux: Tensor, *frozen: Tensor) -> Tensor:
         features, alive = frozen
@@ -52,4 +58,11 @@ class Teacher(Network):
         fused = (both * trust.masked_fill(~alive[..., None, None, None], -1e4).softmax(1)).sum(1)
         edges = self.edges(torch.cat([rgb, aux], 1) / 128 - 1)
         coarse = resize_like(self.enlarge(fused + self.context(fused)), edges)
-        return self.classifier(coarse + self.refine(coarse + edges))
+        fine = coarse + self.refine(coarse + edges)
+        logits = self.classifier(fine).float()
+        if self.any_scenery is None:
+            return logits
+        # One output says that a pixel is scenery, and the rest only share that out. A label of
+        # "background" could otherwise be met by raising any one class, which would then take over.
+        shares = logits - logits.masked_fill(~self.is_scenery, -torch.inf).logsumexp(1, True)
+        return torch.where(self.is_scenery, self.any_scenery(fine) + shares, logits)

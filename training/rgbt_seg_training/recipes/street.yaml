@@ -4,7 +4,7 @@ backbone: mobilenetv4_conv_small.e2400_r224_in1k
 modality: thermal
 thermal_scale: contrast
 freeze_stems: auto
-aux_filters: 16
+stem_filters: [24, 16]
 input_size: [640, 480]
 crop_size: [320, 256]
 

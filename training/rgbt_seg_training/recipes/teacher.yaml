@@ -3,10 +3,12 @@ network: teacher
 backbone: vit_base_patch14_dinov2.lvd142m
 modality: thermal
 thermal_scale: contrast
+options:
+  scenery: [unlabeled, road, sidewalk, building, vegetation, sky, pole, sign, fence]
 input_size: [640, 480]
 crop_size: [320, 256]
 
-max_steps: 900  # Longer, and one class of a set takes over: see docs/training.md.
+max_steps: 2000
 batch_size: 8
 learning_rate: 0.003
 weight_decay: 0.05
