@@ -18,6 +18,8 @@ from rgbt_seg_training.frames import TrainingFrames, entries_of, fit_frame, spli
 from rgbt_seg_training.label_sets import LabelSets
 from rgbt_seg_training.labeller import Labeller
 from rgbt_seg_training.losses import Criterion, LossWeights
+from rgbt_seg_training.networks import build_network
+from rgbt_seg_training.networks.base import NetworkSpec
 from rgbt_seg_training.recipe import load_recipe
 from rgbt_seg_training.trainer import train_run
 from support.training import SMALL
@@ -82,6 +84,21 @@ def test_a_teacher_labels_within_what_each_dataset_allows(
     student = load_recipe("street", [*SMALL, "max_steps=2", f"teacher={tmp_path / 'teacher'}"])
     train_run(student, data, tmp_path / "student")
     assert "model-labelled" in load_checkpoint(tmp_path / "student").card.training_data
+
+
+@torch.no_grad()
+def test_a_teacher_teaches_objects_from_both_sensors_and_scenery_from_rgb_alone():
+    recipe = load_recipe("teacher")
+    torch.manual_seed(0)
+    spec = NetworkSpec("teacher", recipe.backbone, "thermal", CLASSES, recipe.options)
+    teacher, scenery = build_network(spec).eval(), np.isin(CLASSES, recipe.options["scenery"])
+    rgb, aux = (torch.rand(1, 4, 32, 32) * 255).split([3, 1], 1)
+    features, alive = 9 * torch.randn(1, 2 * 768, 2, 2), torch.tensor([[True, True]])
+    lesson, both = teacher.lesson(rgb, aux, features, alive), teacher(rgb, aux, features, alive)
+    alone = teacher(rgb, 0 * aux, features, torch.tensor([[True, False]]))
+    torch.testing.assert_close(lesson.softmax(1)[:, ~scenery], both.softmax(1)[:, ~scenery])
+    taught, of_both, of_rgb = (each[:, scenery].softmax(1) for each in (lesson, both, alone))
+    assert torch.allclose(taught, of_rgb, atol=1e-6) and not torch.allclose(taught, of_both)
 
 
 def test_shares_set_each_datasets_part_of_the_batch(generated_dataset, others):

@@ -99,16 +99,16 @@ class Learner(LightningModule):
         if self.hint_loss:
             terms["hints"] = self.recipe.hint_weight * self.hint_loss(batch["hints"])
         if self.teacher or self.recipe.teacher == "self":
-            # Teachers see both sensors. The network's own average has nothing to add to a crop
-            # that already has both.
-            has_aux = aux.flatten(1).any(1)
-            taught = (~batch["alive"].all(1) & has_aux) | (self.teacher is not None)
+            # Teachers see both sensors. A network's own average has nothing to add to a crop
+            # that already has both, unless it is a teacher, whose lesson is more than its answer.
+            gains = ~batch["alive"].all(1) | self.network.takes_features
+            taught = (gains & aux.flatten(1).any(1)) | (self.teacher is not None)
             if frozen:
                 frozen = frozen[0][taught], torch.ones_like(frozen[1][taught])
             terms["teacher"] = logits.new_zeros((), dtype=torch.float32)
             if taught.any():
                 with torch.no_grad():
-                    lesson = (self.teacher or self.averaged)(rgb[taught], aux[taught], *frozen)
+                    lesson = (self.teacher or self.averaged).lesson(rgb[taught], aux[taught], *frozen)
                 weight = self.recipe.teacher_weight * taught.float().mean()
                 terms["teacher"] = weight * distillation(logits[taught], lesson)
         loss = torch.stack([term.float() for term in terms.values()]).sum()

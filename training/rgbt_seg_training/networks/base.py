@@ -63,6 +63,10 @@ class Network(nn.Module, ABC):
         logits = self(rgb, aux, *frozen)
         return {"segmentation": criterion(logits, labels)}, logits
 
+    def lesson(self, rgb: Tensor, aux: Tensor, *frozen: Tensor) -> Tensor:
+        """The logits that this network teaches, from both sensors."""
+        return self(rgb, aux, *frozen)
+
     def hinted_layer(self) -> tuple[nn.Module, int]:
         """The layer at stride 16 whose output learns a `hint_teacher`'s features, and its width."""
         raise UserError(f"network={self.spec.network} takes no hint_teacher.")

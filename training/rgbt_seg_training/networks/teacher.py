@@ -48,7 +48,6 @@ class Teacher(Network):
         self.classifier = nn.Conv2d(detail, len(spec.classes), 1)
         is_scenery = torch.tensor([name in options.scenery for name in spec.classes])
         self.register_buffer("is_scenery", is_scenery.view(-1, 1, 1), persistent=False)
-        self.any_scenery = nn.Conv2d(detail, 1, 1) if is_scenery.any() else None
 
     def forward(self, rgb: Tensor, aux: Tensor, *frozen: Tensor) -> Tensor:
         features, alive = frozen
@@ -58,11 +57,20 @@ class Teacher(Network):
         fused = (both * trust.masked_fill(~alive[..., None, None, None], -1e4).softmax(1)).sum(1)
         edges = self.edges(torch.cat([rgb, aux], 1) / 128 - 1)
         coarse = resize_like(self.enlarge(fused + self.context(fused)), edges)
-        fine = coarse + self.refine(coarse + edges)
-        logits = self.classifier(fine).float()
-        if self.any_scenery is None:
-            return logits
-        # One output says that a pixel is scenery, and the rest only share that out. A label of
-        # "background" could otherwise be met by raising any one class, which would then take over.
-        shares = logits - logits.masked_fill(~self.is_scenery, -torch.inf).logsumexp(1, True)
-        return torch.where(self.is_scenery, self.any_scenery(fine) + shares, logits)
+        return self.classifier(coarse + self.refine(coarse + edges))
+
+    def lesson(self, rgb: Tensor, aux: Tensor, *frozen: Tensor) -> Tensor:
+        """RGB alone shares the scenery out, as only such frames have labels for it.
+
+        To the backbone, a thermal image of trees looks much like sky. Left to teach themselves,
+        the two sensors together come to call all scenery that.
+        """
+        both, (features, alive) = self(rgb, aux, *frozen).float(), frozen
+        if not self.is_scenery.any():
+            return both
+        alone = self(rgb, 0 * aux, features, alive & alive.new_tensor([True, False])).float()
+        shares = alone - self._all_scenery(alone)
+        return torch.where(self.is_scenery, self._all_scenery(both) + shares, both)
+
+    def _all_scenery(self, logits: Tensor) -> Tensor:
+        return logits.masked_fill(~self.is_scenery, -torch.inf).logsumexp(1, keepdim=True)

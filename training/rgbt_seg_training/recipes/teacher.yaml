@@ -8,13 +8,12 @@ options:
 input_size: [640, 480]
 crop_size: [320, 256]
 
-max_steps: 2000
+max_steps: 1400
 batch_size: 8
 learning_rate: 0.003
 weight_decay: 0.05
 average: 0.1
-loss: {dice: 0.5, class_balance: 0.3}
-balance_until: 0.7
+loss: {dice: 0.5, people: 2}
 teacher: self
 augment:
   rare_class_crops: 0.5
