@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>rgbt_seg_ros</name>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>Real-time RGB-thermal and RGB-depth semantic segmentation for ROS 2</description>
   <maintainer email="maintainers@example.invalid">The rgbt_seg_ros maintainers</maintainer>
   <license>Apache-2.0</license>

@@ -12,7 +12,7 @@ def shared(folder: str) -> tuple[str, list[str]]:
 
 setup(
     name=NAME,
-    version="0.1.0",
+    version="0.2.0",
     description="Real-time RGB-thermal and RGB-depth semantic segmentation for ROS 2",
     license="Apache-2.0",
     python_requires=">=3.10",
