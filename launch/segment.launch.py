@@ -108,7 +108,8 @@ def nodes(context: LaunchContext, given: dict[str, str]) -> list[Node]:
         arguments=["-d", str(config_folder() / "segment.rviz")],
         condition=IfCondition(given["rviz"]),
     )
-    return [segmentation, rviz]
+    # If RViz is not installed, launch gives up, and would leave an earlier node running.
+    return [rviz, segmentation]
 
 
 def fail_if_it_died(event: ProcessExited, context: LaunchContext) -> None:

@@ -137,7 +137,7 @@ def test_includes_keep_to_their_own_arguments():
 
     def parameters(**arguments):
         file = str(ROOT / "launch/segment.launch.py")
-        node, rviz = nodes(IncludeLaunchDescription(file, launch_arguments=arguments.items()))
+        rviz, node = nodes(IncludeLaunchDescription(file, launch_arguments=arguments.items()))
         assert not rviz.condition.evaluate(context) and context.launch_configurations == parent
         node._perform_substitutions(context)
         (section,) = yaml.full_load(
