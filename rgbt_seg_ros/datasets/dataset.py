@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-import cv2
 import numpy as np
 
 from ..core.class_names import means_background
@@ -16,6 +15,7 @@ from ..core.errors import UserError, many_problems, unknown_name
 from ..core.labels import NO_LABEL, Palette
 from ..core.modalities import Modality
 from ..sensors.geometry import same_aspect, size_of, size_text
+from ..sensors.label_counts import label_histogram
 from .boxes import Boxes
 from .classes import StandsFor
 
@@ -127,11 +127,6 @@ class Dataset:
                 f"{BINARY_MASK_ADVICE}"
             )
         return counts
-
-
-def label_histogram(labels: np.ndarray) -> np.ndarray:
-    """How many pixels hold each of the 256 ids."""
-    return cv2.calcHist([labels], [0], None, [256], [0, 256]).ravel().astype(np.int64)
 
 
 def checked(frame: Frame, class_count: int, sources: Sequence[object]) -> Frame:

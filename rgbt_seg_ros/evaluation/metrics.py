@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
 from ..core.errors import UserError
 from ..core.labels import NO_LABEL
 from ..datasets.dataset import BINARY_MASK_ADVICE
+from ..sensors.label_counts import label_histogram
 
 
 @dataclass(frozen=True)
@@ -38,12 +38,12 @@ class ConfusionMatrix:
                 f"The prediction is {prediction.shape[1]}x{prediction.shape[0]} "
                 f"but its labels are {truth.shape[1]}x{truth.shape[0]}."
             )
-        pairs = cv2.calcHist([truth, prediction], [0, 1], None, [256, 256], [0, 256, 0, 256])
+        pairs = label_histogram(truth, prediction)
         count = len(self.classes)
         for side, totals in (("labels hold", pairs.sum(1)), ("prediction holds", pairs.sum(0))):
             if (stray := np.flatnonzero(totals[count:NO_LABEL])).size:
                 raise UserError(f"The {side} id {count + stray[0]}, but ids end at {count - 1}.")
-        counts = pairs[:count, [*range(count), NO_LABEL]].astype(np.int64)
+        counts = pairs[:count, [*range(count), NO_LABEL]]
         self.counts += counts
         self.frames += 1
         return counts

@@ -12,9 +12,9 @@ from ..core.labels import NO_LABEL, Palette, default_palette, has_background
 from ..core.modalities import Modality
 from ..datasets.boxes import Boxes
 from ..datasets.classes import StandsFor, class_sets, merged
-from ..datasets.dataset import label_histogram
 from ..inference.segmenter import Segmenter
 from ..models.card import ModelCard
+from ..sensors.label_counts import label_histogram
 from .detection import BoxScores
 from .metrics import ConfusionMatrix, Scores
 from .shortlist import Shortlist, Snapshot, snapshot

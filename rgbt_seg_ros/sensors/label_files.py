@@ -6,13 +6,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from io import BytesIO
 
-import cv2
 import numpy as np
 from PIL import Image
 
 from ..core.errors import UserError
 from ..core.labels import NO_LABEL
 from .file_formats import decode_pixels, read_header
+from .label_counts import label_histogram
 
 Colour = tuple[int, int, int]
 
@@ -204,7 +204,7 @@ def _by_colour(colours: list[Colour], coding: LabelCoding) -> list[int]:
 
 
 def _used(plane: np.ndarray) -> list[int]:
-    return np.flatnonzero(cv2.calcHist([plane], [0], None, [256], [0, 256])).tolist()
+    return np.flatnonzero(label_histogram(plane)).tolist()
 
 
 def _mapped(plane: np.ndarray, values: list[int], ids: list[int]) -> np.ndarray:

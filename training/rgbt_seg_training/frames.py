@@ -16,11 +16,12 @@ from tqdm import tqdm
 from rgbt_seg_ros.core.background import ahead
 from rgbt_seg_ros.core.errors import UserError, many_problems
 from rgbt_seg_ros.datasets import Dataset, Frame, Sample, open_dataset
-from rgbt_seg_ros.datasets.dataset import FaultyFrame, label_histogram
+from rgbt_seg_ros.datasets.dataset import FaultyFrame
 from rgbt_seg_ros.demo import scene
 from rgbt_seg_ros.inference.preprocessor import Preprocessor
 from rgbt_seg_ros.models.card import ModelCard
 from rgbt_seg_ros.sensors.geometry import resize
+from rgbt_seg_ros.sensors.label_counts import label_histogram
 
 from .features import FeatureCache, feature_files
 from .label_sets import LabelSets

@@ -107,8 +107,9 @@ class Learner(LightningModule):
                 frozen = frozen[0][taught], torch.ones_like(frozen[1][taught])
             terms["teacher"] = logits.new_zeros((), dtype=torch.float32)
             if taught.any():
+                teacher = self.teacher or self.averaged
                 with torch.no_grad():
-                    lesson = (self.teacher or self.averaged).lesson(rgb[taught], aux[taught], *frozen)
+                    lesson = teacher.lesson(rgb[taught], aux[taught], *frozen)
                 weight = self.recipe.teacher_weight * taught.float().mean()
                 terms["teacher"] = weight * distillation(logits[taught], lesson)
         loss = torch.stack([term.float() for term in terms.values()]).sum()
