@@ -17,7 +17,7 @@ class TeacherOptions:
     width: int = 192
     detail_width: int = 48
     scenery: tuple[str, ...] = ()
-    """Classes that some dataset labels only all together, as its background."""
+    """Classes that only frames of RGB alone name. Elsewhere they are all background."""
 
 
 class Teacher(Network):
