@@ -1,6 +1,6 @@
 """What a run has seen so far: scores, class shares, and the few frames worth showing."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -46,6 +46,8 @@ class Observation:
     truth: np.ndarray | None = None
     time_s: float | None = None
     boxes: Boxes | None = None
+    draw_aux: Callable[[], np.ndarray | None] | None = None
+    """In place of `aux`, where that would take time to make."""
 
 
 @dataclass(frozen=True)
@@ -110,9 +112,8 @@ class Tally:
 
         def picture() -> Snapshot:
             segmenter = self.models[0].source.segmenter
-            return snapshot(
-                seen.name, seen.rgb, seen.aux, seen.truth, labels, self.modality, segmenter
-            )
+            aux = seen.draw_aux() if seen.draw_aux else seen.aux
+            return snapshot(seen.name, seen.rgb, aux, seen.truth, labels, self.modality, segmenter)
 
         first = seen.masks[0]
         if first and (confidence := first.mean_confidence) is not None:

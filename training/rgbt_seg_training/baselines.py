@@ -65,7 +65,11 @@ def measure(plan: Plan) -> Rows:
                     continue
                 with segment:
                     row = f"{name} in {segment.backend.precision} against itself"
-                    rows[row] = _compare(segment, network, plan.arrays(VGA), plan)
+                    few = replace(plan, frames=max(4, plan.frames // 10))
+                    on_gpu = segment.backend.name == "tensorrt"
+                    rows[row] = _compare(
+                        segment, network, plan.arrays(VGA), plan if on_gpu else few
+                    )
                     if (name, precision) == ("CAINet", "int8"):
                         rows["street against CAINet, both in int8"] = _both_in_int8(segment, plan)
     return rows

@@ -1,8 +1,9 @@
 """The masks of a replay: made by models now, or by a live node back then."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from threading import Event
 from typing import Any
 
@@ -36,8 +37,8 @@ class ReplayFrame:
     log_time_ns: int
     masks: Sequence[Mask | None]
     rgb: np.ndarray | None
-    aux: np.ndarray | None
-    """Only to look at. Where a model ran, it is registered and small."""
+    aux: Callable[[], np.ndarray | None]
+    """Made only if the frame is shown. Where a model ran, it is registered and small."""
     sensors: tuple[str, ...] = ()
     """Those that made the first mask, where that is known."""
     skew_ns: int | None = None
@@ -121,7 +122,7 @@ class ModelMasks:
         for stage, segmenter in self._models[1:]:
             with self._timings.measure(stage):
                 masks.append(self._rival(segmenter, result))
-        aux = result.registered(within(result.views.size, _AUX_SHOWN_SIDE))
+        aux = partial(result.registered, within(result.views.size, _AUX_SHOWN_SIDE))
         header = result.stamp_ns, result.frame_id, log_time_ns
         return ReplayFrame(*header, masks, rgb, aux, result.sensors, result.skew_ns, result)
 
@@ -176,7 +177,7 @@ class RecordedMasks:
             if nearest := self._nearest("aux", stamp_ns - round(self._settings.time_offset * 1e9)):
                 aux = decode_aux(nearest, self._window.modality)
         return ReplayFrame(
-            stamp_ns, message.header.frame_id, record.log_time_ns, [Mask(labels)], rgb, aux
+            stamp_ns, message.header.frame_id, record.log_time_ns, [Mask(labels)], rgb, lambda: aux
         )
 
     def _nearest(self, sensor: Sensor, stamp_ns: int) -> Any:

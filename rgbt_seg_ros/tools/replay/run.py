@@ -128,7 +128,9 @@ class Replay:
             self._stamps_ns.append(frame.stamp_ns)
             truth = self._read(self.truth.take(frame.stamp_ns))
         name = f"{time_s:.2f} s, stamp {frame.stamp_ns}"
-        self._tally(Observation(name, frame.masks, frame.rgb, frame.aux, truth, time_s))
+        self._tally(
+            Observation(name, frame.masks, frame.rgb, None, truth, time_s, draw_aux=frame.aux)
+        )
 
     def _read(self, label: Label | None) -> np.ndarray | None:
         try:
