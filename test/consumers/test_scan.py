@@ -40,7 +40,7 @@ def true_ranges(seed):
 
 
 def test_ranges_in_the_generated_street_match_its_geometry():
-    """Prints the figures of docs/metres.md."""
+    """Prints the figures of docs/figures.md."""
     scanner, errors = Scanner(View(scene.street_camera(), scene.CAMERA_POSE), CLASSES), []
     for seed in range(20):
         labels, truth = scene.street_scene(seed).labels, true_ranges(seed)

@@ -1,6 +1,6 @@
 """The shipped models on real frames, as other cameras would deliver them. `-s` prints figures.
 
-The bounds catch a regression. They are not the goals, which docs/models.md lists.
+The bounds catch a regression. docs/figures.md has the figures that were reached.
 """
 
 from dataclasses import replace
@@ -88,7 +88,7 @@ def test_street_scores_as_its_card_says_and_on_either_sensor(street):
     )
     print(both.miou, both.iou, rgb.miou, rgb.iou, thermal.miou, thermal.iou, sep="\n")
     assert both.miou == pytest.approx(segment.card.scores["test_miou"], abs=ACROSS_PRECISIONS)
-    assert both.miou >= 57
+    assert both.miou >= 58.5
     assert rgb.miou >= 0.88 * both.miou and thermal.miou >= 0.80 * both.miou
 
 
@@ -96,7 +96,7 @@ def test_street_scores_as_its_card_says_and_on_either_sensor(street):
 def test_street_keeps_its_people_on_awkward_thermal(street, change):
     segment, frames, both = street
     print(lost := both.iou["person"] - scores(segment, map(change, frames)).iou["person"])
-    assert lost <= 5 + ACROSS_PRECISIONS
+    assert lost <= 5
 
 
 @pytest.mark.parametrize(("change", "most"), [(as_counts, 1), (wide_1080p, 3)])
@@ -129,7 +129,7 @@ def test_streets_confidence_means_something(street):
 
 def test_street_finds_people_and_cars_on_flirs_camera(real_data):
     print(summary := evaluate(real_data / "roadscene", "val").summary)
-    assert summary["found"]["person"] >= 75 and summary["false_per_frame"] <= 0.5
+    assert summary["found"]["person"] >= 77 and summary["false_per_frame"] <= 0.5
     assert summary["found"]["car"] >= 78
 
 
@@ -137,7 +137,7 @@ def test_street_knows_the_scene_from_rgb_alone(real_data, tmp_path):
     (tmp_path / "test").symlink_to(real_data / "camvid/test")
     (tmp_path / "dataset.yaml").write_text(CAMVID)
     print(summary := evaluate(tmp_path).summary)
-    assert len(summary["iou"]) == 10 and summary["miou"] >= 62
+    assert len(summary["iou"]) == 10 and summary["miou"] >= 64
 
 
 @pytest.mark.parametrize("name", ["street", "roadscene"])
