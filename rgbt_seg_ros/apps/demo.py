@@ -74,7 +74,9 @@ def demo(
         frames = [street_scene(time_s=number / 30) for number in range(_GENERATED_FRAMES)]
         log.info("Playing a generated night street. It shows the path, not the model's accuracy.")
 
-    pairs, parameters = [(f.rgb, f.aux) for f in frames], {"model": model, "backend": backend}
+    pairs = [(frame.rgb, frame.aux) for frame in frames]
+    # A dataset's frames are unrelated, so none may hold a pixel for the next.
+    parameters = {"model": model, "backend": backend, "steady_masks": not dataset}
     # Only the generated street has a known camera, and only some models know a road.
     has_scan = not dataset and bool(drivable_classes(card.classes))
     topics = ["overlay", "confidence"] if has_scan else ["overlay"]

@@ -148,8 +148,10 @@ class Session:
         self._publishers.publish(self._setup.outputs, result)
 
     def _topic_faults(self, seen: Snapshot, new: Counter[str]) -> Iterator[Fault]:
+        # The first report may come so soon that a sound camera has sent only one frame.
+        is_early = time.monotonic_ns() - self._started_ns < SECOND
         for sensor, camera in self.inputs.items():
-            topic, flowing = camera.source.topic, new[camera.kind] > 1
+            topic, flowing = camera.source.topic, is_early or new[camera.kind] > 1
             if not camera.has_publisher:
                 text = f"Nothing publishes {topic}: try `rgbt-seg doctor`."
                 yield Fault(Code.NO_PUBLISHER, Level.WARN, text, camera.kind)
