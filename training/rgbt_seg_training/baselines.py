@@ -65,11 +65,8 @@ def measure(plan: Plan) -> Rows:
                     continue
                 with segment:
                     row = f"{name} in {segment.backend.precision} against itself"
-                    few = replace(plan, frames=max(4, plan.frames // 10))
-                    on_gpu = segment.backend.name == "tensorrt"
-                    rows[row] = _compare(
-                        segment, network, plan.arrays(VGA), plan if on_gpu else few
-                    )
+                    few = max(4, plan.frames // 10)
+                    rows[row] = _compare(segment, network, plan.arrays(VGA), plan, few)
                     if (name, precision) == ("CAINet", "int8"):
                         rows["street against CAINet, both in int8"] = _both_in_int8(segment, plan)
     return rows
@@ -100,12 +97,16 @@ def _untrained(
 
 
 def _compare(
-    segment: Segmenter, network: Network, pairs: list[ArrayPair], plan: Plan
+    segment: Segmenter, network: Network, pairs: list[ArrayPair], plan: Plan, cpu_calls: int = 0
 ) -> dict[str, float]:
+    """`cpu_calls` replaces the plan's, for a model that is slow without a GPU."""
     on_gpu = segment.backend.name == "tensorrt"
     eager = _eager(network, "cuda" if on_gpu else "cpu")
     runners = {"ours": cycling(segment, pairs), "eager": cycling(eager, pairs)}
-    times = race(runners, plan.frames, slow=() if on_gpu else ["eager"])
+    if on_gpu:
+        times = race(runners, plan.frames)
+    else:
+        times = race(runners, cpu_calls or plan.frames, slow=["eager"])
     figures, eager_ms = spread(times["ours"]), float(np.median(times["eager"]))
     figures |= {"eager_ms": eager_ms, "speed_up": eager_ms / figures["median_ms"]}
     if on_gpu:

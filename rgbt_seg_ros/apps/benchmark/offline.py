@@ -16,13 +16,13 @@ from typing import Any
 
 import cv2
 import numpy as np
-import yaml
 
 from ...bags import Record, open_bag
 from ...bags.writer import BagWriter
 from ...core.background import ahead
 from ...core.progress import Item, Progress
 from ...datasets import Frame
+from ...datasets.writing import write_description
 from ...demo.scene import CLASSES
 from ...inference.segmenter import Segmenter
 from ...sensors.geometry import Size, size_text
@@ -72,8 +72,7 @@ def _write_frames(root: Path, plan: Plan, size: Size, count: int) -> Path:
         write_image(root / f"test/rgb/{number:05}.jpg", frame.rgb)
         write_image(root / f"test/thermal/{number:05}.jpg", frame.aux)
         write_image(root / f"test/labels/{number:05}.png", frame.labels)
-    classes = list(plan.data.classes if plan.data else CLASSES)
-    (root / "dataset.yaml").write_text(yaml.safe_dump({"modality": "thermal", "classes": classes}))
+    write_description(root, "thermal", plan.data.classes if plan.data else CLASSES)
     pack(root, root / "bag")
     return root
 
