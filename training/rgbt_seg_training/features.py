@@ -12,6 +12,8 @@ import cv2
 import numpy as np
 import timm
 import torch
+from torch import Tensor
+from torch.nn import functional
 
 from rgbt_seg_ros.core.errors import UserError, unknown_name
 from rgbt_seg_ros.core.files import atomic_path
@@ -52,17 +54,27 @@ class FeatureCache:
     @torch.no_grad()
     def compute(self, image: np.ndarray, cells: Size) -> np.ndarray:
         with self._lock:
-            model, standardise = self._model
-        size = np.multiply(cells, model.patch_embed.patch_size).tolist()
+            size = np.multiply(cells, self._model[0].patch_embed.patch_size).tolist()
         shrinks = size[0] < image.shape[1]
         image = cv2.resize(
             image, size, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_CUBIC
         )
-        device = standardise.mean.device
-        pixels = torch.from_numpy(np.atleast_3d(image)[None]).to(device).permute(0, 3, 1, 2)
+        pixels = torch.from_numpy(np.atleast_3d(image)[None]).to(best_device()).permute(0, 3, 1, 2)
+        return self._tokens(pixels, cells)[0].half().cpu().numpy()
+
+    @torch.no_grad()
+    def of_crops(self, rgb: Tensor, aux: Tensor) -> Tensor:
+        """Both sensors' channels for a batch of network inputs. These are not kept."""
+        cells = cells_of((rgb.shape[3], rgb.shape[2]))
+        size = np.multiply(cells[::-1], self._model[0].patch_embed.patch_size).tolist()
+        pixels = functional.interpolate(torch.cat([rgb, aux.expand_as(rgb)]), size, mode="bilinear")
+        return torch.cat(self._tokens(pixels, cells).chunk(2), 3).permute(0, 3, 1, 2)
+
+    def _tokens(self, pixels: Tensor, cells: Size) -> Tensor:
+        (model, standardise), device = self._model, pixels.device
         with torch.autocast(device.type, torch.bfloat16, enabled=has_bf16(device)):
-            tokens = model.forward_features(standardise(pixels))[0, model.num_prefix_tokens :]
-        return tokens.view(cells[1], cells[0], -1).half().cpu().numpy()
+            tokens = model.forward_features(standardise(pixels))[:, model.num_prefix_tokens :]
+        return tokens.unflatten(1, cells[::-1])
 
     @cached_property
     def _model(self) -> tuple[Any, Standardise]:

@@ -14,6 +14,7 @@ from rgbt_seg_ros.core.class_names import person_among
 
 from .cpu_kernels import avoid_slow_kernels
 from .data import Crops, StepBatches
+from .features import FeatureCache
 from .hints import HintLoss
 from .int8 import round_kernels, simulate_int8
 from .losses import Criterion, distillation
@@ -99,23 +100,37 @@ class Learner(LightningModule):
         if self.hint_loss:
             terms["hints"] = self.recipe.hint_weight * self.hint_loss(batch["hints"])
         if self.teacher or self.recipe.teacher == "self":
-            # Teachers see both sensors. A network's own average has nothing to add to a crop
-            # that already has both, unless it is a teacher, whose lesson is more than its answer.
-            gains = ~batch["alive"].all(1) | self.network.takes_features
-            taught = (gains & aux.flatten(1).any(1)) | (self.teacher is not None)
-            if frozen:
-                frozen = frozen[0][taught], torch.ones_like(frozen[1][taught])
-            terms["teacher"] = logits.new_zeros((), dtype=torch.float32)
-            if taught.any():
-                teacher = self.teacher or self.averaged
-                with torch.no_grad():
-                    lesson = teacher.lesson(rgb[taught], aux[taught], *frozen)
-                weight = self.recipe.teacher_weight * taught.float().mean()
-                terms["teacher"] = weight * distillation(logits[taught], lesson)
+            terms["teacher"] = self._distillation(rgb, aux, batch["alive"], logits, *frozen[:1])
         loss = torch.stack([term.float() for term in terms.values()]).sum()
         self.log_dict({f"loss/{name}": term for name, term in terms.items()})
         self.log("loss", loss, prog_bar=True)
         return loss
+
+    def _distillation(
+        self, rgb: Tensor, aux: Tensor, alive: Tensor, logits: Tensor, *features: Tensor
+    ) -> Tensor:
+        """Teachers see every sensor that a crop has."""
+        teacher, has_aux = self.teacher or self.averaged, aux.flatten(1).any(1)
+        taught: Tensor | slice = slice(None)
+        if self.teacher is None:
+            # A network's own average has nothing to add to a crop that already has both, unless
+            # it is a teacher, whose lesson is more than its answer.
+            taught = (has_aux & (~alive.all(1) | teacher.takes_features)).nonzero()[:, 0]
+            if not len(taught):
+                return logits.new_zeros((), dtype=torch.float32)
+        inputs = [rgb, aux]
+        if teacher.takes_features:
+            inputs += features or [self._backbone.of_crops(rgb, aux)]
+            inputs.append(torch.stack([torch.ones_like(has_aux), has_aux], 1))
+        with torch.no_grad():
+            lesson = teacher.lesson(*(each[taught] for each in inputs))
+        share = len(lesson) / len(logits)
+        return self.recipe.teacher_weight * share * distillation(logits[taught], lesson)
+
+    @cached_property
+    def _backbone(self) -> FeatureCache:
+        """For `soft_labels`. It is no submodule, so that checkpoints do not hold it."""
+        return FeatureCache((self.teacher or self.network).spec.backbone)
 
     @torch.no_grad()
     def on_train_batch_end(self, *_: Any) -> None:

@@ -77,6 +77,7 @@ class Recipe:
     int8_tuning: Share = 0.0
     teacher: str | None = None
     teacher_skips: tuple[str, ...] = ()
+    soft_labels: bool = False
     teacher_weight: NonNegativeFloat = 1.0
     hint_teacher: str | None = None
     hint_weight: NonNegativeFloat = 2.0

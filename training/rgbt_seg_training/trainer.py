@@ -92,7 +92,7 @@ def train_run(recipe: Recipe, data: Sequence[Path], run: Path, resume: bool = Fa
         pixels = network_inputs(batch["rgb"], batch["aux"])
         for stem, kept, seen in zip(network.stems(), recipe.stem_filters, pixels, strict=False):
             silence_filters(stem, kept, seen)
-    distils_from = teacher.network if teacher and not labels_first else None
+    distils_from = teacher.network if teacher and (recipe.soft_labels or not labels_first) else None
     retention = _retention(recipe, network, frames, resume_from)
     learner = Learner(network, distils_from, crops, recipe, schedule, retention)
 
@@ -222,12 +222,12 @@ def _teacher(recipe: Recipe, card: ModelCard) -> Checkpoint | None:
         return None
     teacher = load_checkpoint(str(recipe.teacher))
     theirs, ours = (
-        (c.normalisation, c.thermal_curve, c.depth_range_m) for c in (teacher.card, card)
+        (c.normalisation, c.thermal_curve if c.modality == "thermal" else c.depth_range_m)
+        for c in (teacher.card, card)
     )
     # One that labels whole frames normalises them for itself.
-    if teacher.card.classes != card.classes or (
-        theirs != ours and not teacher.network.takes_features
-    ):
+    sees_crops = recipe.soft_labels or not teacher.network.takes_features
+    if teacher.card.classes != card.classes or (theirs != ours and sees_crops):
         raise UserError(f"The teacher {recipe.teacher} has other classes or another normalisation.")
     return teacher
 

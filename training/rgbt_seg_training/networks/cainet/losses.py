@@ -32,12 +32,12 @@ def lovasz_softmax(logits: Tensor, labels: Tensor) -> Tensor:
     centres = slice(LOVASZ_STRIDE // 2, None, LOVASZ_STRIDE)
     labels = labels[:, centres, centres]
     logits = functional.interpolate(logits.float(), labels.shape[1:], mode="bilinear")
-    known = labels != NO_LABEL
-    ids = labels[known].long()
-    present = ids.unique()
-    probabilities = logits.softmax(1).transpose(0, 1)[present][:, known]
-    truth = (ids == present[:, None]).float()
-    errors = (truth - probabilities).abs()
+    # Masked and not picked out, as a shape that depends on the labels would stall a GPU.
+    ids, classes = labels.flatten(), torch.arange(logits.shape[1], device=labels.device)
+    truth = (ids == classes[:, None]).float()
+    present = truth.amax(1, keepdim=True)
+    probabilities = logits.softmax(1).transpose(0, 1).flatten(1)
+    errors = (truth - probabilities).abs() * (ids != NO_LABEL) * present
     with torch.no_grad():
         order = errors.argsort(dim=1, descending=True)
         ranked = truth.gather(1, order)
@@ -45,7 +45,7 @@ def lovasz_softmax(logits: Tensor, labels: Tensor) -> Tensor:
         jaccard = 1 - (area - ranked.cumsum(1)) / (area + (1 - ranked).cumsum(1))
         steps = jaccard.diff(dim=1, prepend=torch.zeros_like(area))
         slopes = torch.empty_like(steps).scatter_(1, order, steps)
-    return (errors * slopes).sum() / max(len(present), 1)
+    return (errors * slopes).sum() / present.sum().clamp(min=1)
 
 
 def binary_loss(logits: Tensor, target: Tensor) -> Tensor:
