@@ -8,6 +8,9 @@ from torch.nn import functional
 
 from rgbt_seg_ros.core.labels import NO_LABEL
 
+_NEIGHBOURHOOD, _DISTANT_DENSITY = (15, 9), 0.06
+"""Rows and columns of cells, and the share of them that a distant person fills."""
+
 
 @dataclass(frozen=True)
 class LossWeights:
@@ -99,9 +102,16 @@ def distillation(logits: Tensor, teacher_logits: Tensor) -> Tensor:
 
 
 def _one_against_all(log_probability: Tensor, cover: Tensor, known: Tensor) -> Tensor:
+    """Cells in and around a large figure weigh less, so that a distant one counts nearly as much.
+
+    Misses and false finds are weighed alike, which keeps the probabilities honest.
+    """
     log_absence = (-log_probability.expm1()).clamp(min=1e-6).log()
     met = cover * log_probability + (known - cover) * log_absence
-    return -met.sum() / known.sum().clamp(min=1)
+    figures = torch.maximum(cover, log_probability.detach().exp() * known)
+    density = functional.avg_pool2d(figures, _NEIGHBOURHOOD, 1, [n // 2 for n in _NEIGHBOURHOOD])
+    weights = (density / _DISTANT_DENSITY).clamp(min=1) ** -0.7
+    return -(weights * met).sum() / known.sum().clamp(min=1)
 
 
 def _dice(probabilities: Tensor, cover: Tensor) -> Tensor:

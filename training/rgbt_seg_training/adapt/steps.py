@@ -125,7 +125,7 @@ def _recipe(model: str, parent: Checkpoint) -> Recipe:
         learning_rate=0.003,
         encoder_rate=0.15,
         average=0.2,
-        loss=LossWeights(dice=0.5, class_balance=0.3, people=10),
+        loss=LossWeights(dice=0.5, class_balance=0.3, people=45),
         augment=Augmentation(
             rare_class_crops=0.5,
             other_cameras=0.2,

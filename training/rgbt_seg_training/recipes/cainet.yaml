@@ -14,7 +14,7 @@ learning_rate: 0.0015
 encoder_rate: 0.2
 weight_decay: 0.05
 average: 0.05
-loss: {cross_entropy: 2.0, dice: 2.0, class_balance: 0.4, people: 10}
+loss: {cross_entropy: 2.0, dice: 2.0, class_balance: 0.4, people: 30}
 balance_until: 0.6
 augment:
   zoom: [0.6, 1.5]

@@ -14,7 +14,7 @@ learning_rate: 0.002
 encoder_rate: 0.06
 weight_decay: 0.05
 average: 0.05
-loss: {dice: 1.0, class_balance: 0.4, people: 5}
+loss: {dice: 1.0, class_balance: 0.4, people: 15}
 balance_until: 0.6
 augment:
   zoom: [0.6, 1.5]

@@ -13,7 +13,7 @@ batch_size: 8
 learning_rate: 0.003
 weight_decay: 0.05
 average: 0.1
-loss: {dice: 0.5, people: 2}
+loss: {dice: 0.5, people: 6}
 teacher: self
 augment:
   rare_class_crops: 0.5
