@@ -10,12 +10,11 @@ from onnx import TensorProto
 from ..core.errors import UserError
 from ..models.card import CARD_KEY, ModelCard
 from ..models.graph import OUTPUTS, replace_nodes, set_metadata, tensor_types
-from ..models.guard import stored_guard
 from ..models.half import store_large_tensors
 from ..models.ranges import store_ranges
 from ..models.stored_weights import round_kernels_to_fp16
 from ..sensors.geometry import ArrayPair
-from .guard import store_guard
+from .guard import made_up_frame, store_guard
 from .portability import check_portable
 from .ranges import measure
 
@@ -28,14 +27,14 @@ def finish_model(
     check_portable(graph)
     round_kernels_to_fp16(graph)
     set_metadata(graph, CARD_KEY, card.to_json())
-    store_guard(graph)
     calibrate(graph, frames)
+    store_guard(graph)
     return graph
 
 
 def calibrate(graph: onnx.ModelProto, frames: Sequence[ArrayPair]) -> None:
     """Measure on `frames` what fp16 and int8 need to know, and store it in `graph`."""
-    peaks, ranges = measure(graph, frames or [stored_guard(graph).frame])
+    peaks, ranges = measure(graph, frames or [made_up_frame(graph)])
     store_large_tensors(graph, peaks)
     if frames and ranges:
         store_ranges(graph, ranges)

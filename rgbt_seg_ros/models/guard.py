@@ -11,8 +11,8 @@ from .graph import shape_of, stored_arrays
 
 GUARD_KEY = "rgbt_seg.guard"
 
-_TOLERANCES = {"fp32": (0.99, 1.0), "fp16": (0.95, 3.0), "bf16": (0.9, 6.0), "int8": (0.6, 20.0)}
-"""The least agreement of labels, and the largest mean error of confidence out of 255."""
+_TOLERANCES = {"fp32": (0.01, 1.0), "fp16": (0.05, 3.0), "bf16": (0.1, 6.0), "int8": (0.4, 20.0)}
+"""The share of labels that may differ, and the largest mean error of confidence out of 255."""
 _COARSE = ("bf16", "int8")
 """Their rounding alone moves confidence far near ties, so only its surer half is compared."""
 GRID = (120, 160)
@@ -28,16 +28,17 @@ class Guard:
     confidence: np.ndarray
 
     def fault(
-        self, run: Callable[[np.ndarray, np.ndarray], ArrayPair], precision: str
+        self, run: Callable[[np.ndarray, np.ndarray], ArrayPair], precision: str, share: float = 1
     ) -> str | None:
-        """How a back end's `run` departs from the reference, or None if it is within tolerance."""
+        """How `run` departs from the reference, or None within that `share` of the tolerance."""
         labels, confidence = (resample(each, self.labels.shape) for each in run(*self.frame))
         # Classes count equally, or "background everywhere" would pass on a mostly empty picture.
         classes = common_classes(self.labels)
         agreement = np.mean([np.mean(labels[self._surer_half(each)] == each) for each in classes])
         floor = np.median(self.confidence) if precision in _COARSE else 0
         error = np.abs(confidence.astype(int) - self.confidence)[self.confidence >= floor].mean()
-        least_agreement, largest_error = _TOLERANCES[precision]
+        most_differing, largest_error = (share * each for each in _TOLERANCES[precision])
+        least_agreement = 1 - most_differing
         if agreement < least_agreement:
             return f"{agreement:.1%} of its labels match the reference, under {least_agreement:.0%}"
         if error > largest_error:

@@ -7,7 +7,7 @@ from rgbt_seg_ros.core.errors import UserError
 from rgbt_seg_ros.export.finish import finish_model
 from rgbt_seg_ros.export.portability import check_portable
 from rgbt_seg_ros.models.graph import metadata, set_metadata
-from rgbt_seg_ros.models.guard import GUARD_KEY, Guard, stored_guard
+from rgbt_seg_ros.models.guard import GRID, GUARD_KEY, Guard, enlarge, resample, stored_guard
 from rgbt_seg_ros.models.model import load_model, shipped_models
 from support.backends import CARD, exact_runner, frames, raw_graph
 
@@ -46,6 +46,16 @@ def test_finishing_keeps_the_results_and_stores_nothing_of_the_frames_in_the_gua
     assert raw == raw_graph()
     assert all(map(np.array_equal, stored_guard(calibrated).frame, stored_guard(plain).frame))
     assert stored_guard(plain).fault(exact_runner(raw), "fp32") is None
+
+
+def test_the_guard_is_no_picture_that_sound_int8_fails_on(monkeypatch):
+    bright = np.random.default_rng(0).integers(1, 256, (6, 8, 4), np.uint8)
+    pictures = [resample(each, GRID) for each in (bright, bright // 4)]
+    monkeypatch.setattr("rgbt_seg_ros.export.guard._candidates", lambda: iter(pictures))
+    raw = raw_graph("middle = Abs(features)")
+    dark = enlarge(pictures[1], raw)
+    assert stored_guard(finish_model(raw, CARD, [])).frame[0].max() > 64
+    assert np.array_equal(stored_guard(finish_model(raw, CARD, [dark])).frame[0], dark[0])
 
 
 @pytest.mark.parametrize("name", shipped_models())

@@ -68,3 +68,15 @@ def test_the_people_loss_needs_no_sets():
     criterion = Criterion(LossWeights(cross_entropy=0, people=1), torch.ones(4), person=2)
     loss = criterion(torch.zeros(1, 4, 1, 1), torch.zeros(1, 4, 4).byte())
     assert loss.item() == pytest.approx(-np.log(0.75))
+
+
+def test_a_missed_distant_person_costs_far_more_a_pixel_than_a_near_one():
+    criterion = Criterion(LossWeights(cross_entropy=0, people=1), torch.ones(2), person=1)
+    nobody = torch.tensor([9.0, 0]).view(1, 2, 1, 1).expand(1, 2, 40, 40)
+
+    def cost_a_pixel(height, width):
+        labels = torch.zeros(1, 160, 160, dtype=torch.uint8)
+        labels[:, 20 : 20 + height, 40 : 40 + width] = 1
+        return criterion(nobody, labels) / (height * width)
+
+    assert cost_a_pixel(16, 8) > 4 * cost_a_pixel(120, 48)

@@ -3,6 +3,7 @@
 import shutil
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -14,12 +15,13 @@ from rgbt_seg_ros.sensors.image_files import write_image
 from rgbt_seg_training.checkpoint import load_checkpoint
 from rgbt_seg_training.confidence import calibration_error
 from rgbt_seg_training.data import Crops
+from rgbt_seg_training.features import FeatureCache, stacked
 from rgbt_seg_training.frames import TrainingFrames, entries_of, fit_frame, split
 from rgbt_seg_training.label_sets import LabelSets
 from rgbt_seg_training.labeller import Labeller
 from rgbt_seg_training.losses import Criterion, LossWeights
 from rgbt_seg_training.networks import build_network
-from rgbt_seg_training.networks.base import NetworkSpec
+from rgbt_seg_training.networks.base import NetworkSpec, network_inputs
 from rgbt_seg_training.recipe import load_recipe
 from rgbt_seg_training.trainer import train_run
 from support.training import SMALL
@@ -84,6 +86,18 @@ def test_a_teacher_labels_within_what_each_dataset_allows(
     student = load_recipe("street", [*SMALL, "max_steps=2", f"teacher={tmp_path / 'teacher'}"])
     train_run(student, data, tmp_path / "student")
     assert "model-labelled" in load_checkpoint(tmp_path / "student").card.training_data
+
+    train_run(replace(student, soft_labels=True), data, tmp_path / "soft")
+    hard, soft = (load_checkpoint(tmp_path / run).network for run in ("student", "soft"))
+    assert not torch.allclose(hard.classifier.weight, soft.classifier.weight)
+
+
+def test_features_of_crops_are_those_that_the_teacher_learnt_from(teacher_double):
+    cache, frame = FeatureCache(teacher_double), street_scene(size=(96, 64))
+    planes = [cv2.GaussianBlur(plane, (0, 0), 2) for plane in (frame.rgb, frame.aux)]
+    kept = stacked([cache.path(plane, (6, 4)) for plane in planes])
+    live = cache.of_crops(*network_inputs(*(torch.from_numpy(plane[None]) for plane in planes)))
+    np.testing.assert_allclose(live[0].permute(1, 2, 0).float(), kept, atol=0.1)
 
 
 @torch.no_grad()
