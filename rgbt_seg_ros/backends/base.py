@@ -20,10 +20,12 @@ class CompileError(UserError):
 
 
 class Backend(ABC):
-    """Runs one model. Not thread-safe: the caller serialises `run`."""
+    """Runs one model."""
 
     name: str
     precision: str
+    concurrency = 1
+    """How many threads the caller may let into `run` at once. Above 1, `close` may come too."""
     warning: str | None = None
     """Something that users should keep seeing, such as a GPU that could not be used."""
 
@@ -31,7 +33,8 @@ class Backend(ABC):
     def run(self, rgb: np.ndarray, aux: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Contiguous uint8 HxWx3 and HxW at the card's input size, to labels and confidence.
 
-        Both results are 2-D uint8 and are only valid until the next call.
+        Both results are 2-D uint8 and are only valid until the next call: with a `concurrency`
+        above 1, the same thread's.
         """
 
     @abstractmethod

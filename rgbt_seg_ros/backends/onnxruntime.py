@@ -12,7 +12,9 @@ from .base import Backend
 class OnnxRuntimeBackend(Backend):
     name = "onnxruntime"
 
-    def __init__(self, model: Model, precision: str = "auto", threads: int | None = None) -> None:
+    def __init__(
+        self, model: Model, precision: str = "auto", threads: int | None = None, streams: int = 1
+    ) -> None:
         import onnxruntime
 
         if precision == "bf16":

@@ -1,6 +1,8 @@
 """OpenVINO on the CPU."""
 
+import os
 import sys
+import threading
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -42,10 +44,18 @@ def cpu_target() -> Target:
     return "cpu" if flags.exists() and b"vnni" in flags.read_bytes() else "cpu without vnni"
 
 
+class _Requests(threading.local):
+    def __init__(self, compiled: Any) -> None:
+        self.own = compiled.create_infer_request()
+
+
 class OpenVinoBackend(Backend):
     name = "openvino"
+    _requests: Any
 
-    def __init__(self, model: Model, precision: str = "auto", threads: int | None = None) -> None:
+    def __init__(
+        self, model: Model, precision: str = "auto", threads: int | None = None, streams: int = 1
+    ) -> None:
         """`auto` is the fastest precision that reproduces the model's reference outputs."""
         core, graph = import_openvino().Core(), model.graph()
         has_bf16 = "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
@@ -58,18 +68,22 @@ class OpenVinoBackend(Backend):
         if precision != "auto":
             candidates = [precision]
 
+        # Threads that share one frame wait for each other, so whole frames are shared out.
+        self.concurrency, cores = streams, threads or len(os.sched_getaffinity(0))
+
         def compile_in(candidate: str) -> None:
             settings = {
                 "PERFORMANCE_HINT": "LATENCY",
                 "INFERENCE_PRECISION_HINT": "bf16" if has_bf16 and candidate != "fp32" else "f32",
                 "INFERENCE_NUM_THREADS": threads or 0,
+                "NUM_STREAMS": str(min(streams, cores)),
                 # A vehicle's cores are shared; pinned threads could not move off a busy one.
                 "ENABLE_CPU_PINNING": False,
             }
             derived = with_precision(graph, "int8" if candidate == "int8" else "fp32", target)
             try:
                 source = core.read_model(derived.SerializeToString())
-                self._request = core.compile_model(source, "CPU", settings).create_infer_request()
+                self._requests = _Requests(core.compile_model(source, "CPU", settings))
             except RuntimeError as error:
                 raise CompileError(f"OpenVINO cannot compile {candidate}: {error}") from error
             self.precision = candidate
@@ -81,9 +95,14 @@ class OpenVinoBackend(Backend):
         first_that_compiles(candidates, compile_in)
 
     def run(self, rgb: np.ndarray, aux: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        outputs = self._request.infer(graph_inputs(rgb, aux), share_outputs=True)
-        labels, confidence = (outputs[name][0] for name in OUTPUTS)
+        request, inputs = self._requests.own, graph_inputs(rgb, aux)
+        if self.concurrency == 1:
+            request.infer(inputs, share_inputs=True, share_outputs=True)
+        else:  # `infer` ties each thread to one stream, although another may be free.
+            request.start_async(inputs, share_inputs=True)
+            request.wait()
+        labels, confidence = (request.get_tensor(name).data[0] for name in OUTPUTS)
         return labels, confidence
 
     def close(self) -> None:
-        self._request = None
+        self._requests = None

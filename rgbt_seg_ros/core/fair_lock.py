@@ -7,14 +7,15 @@ from threading import Lock
 class FairLock:
     """A thread that has just released a plain lock usually wins it again, and starves the rest."""
 
-    def __init__(self) -> None:
-        self._guard, self._is_held = Lock(), False
+    def __init__(self, holders: int = 1) -> None:
+        """That many threads may hold it at once."""
+        self._guard, self._free = Lock(), holders
         self._waiting: deque[Lock] = deque()
 
     def __enter__(self) -> None:
         with self._guard:
-            if not self._is_held:
-                self._is_held = True
+            if self._free:
+                self._free -= 1
                 return
             turn = Lock()
             turn.acquire()
@@ -34,4 +35,4 @@ class FairLock:
             if self._waiting:
                 self._waiting.popleft().release()
             else:
-                self._is_held = False
+                self._free += 1

@@ -28,6 +28,7 @@ class Segmenter:
     `rig` is a rig file that maps the second camera onto the RGB image. Without one, the two
     images must show the same view, and `aligned` declares that they do although their aspects
     differ. `roi` is the part of the RGB frame to segment: x, y, width and height in pixels.
+    `streams` is how many threads will call at once: OpenVINO divides the cores among them.
     """
 
     def __init__(
@@ -40,13 +41,14 @@ class Segmenter:
         rig: str | Path | Rig | None = None,
         roi: Sequence[int] | None = None,
         aligned: bool = False,
+        streams: int = 1,
     ) -> None:
         self.model = model if isinstance(model, Model) else load_model(model)
         self.card = self.model.card
         self.rig = load_rig(Path(rig).expanduser()) if isinstance(rig, str | Path) else rig
         self.preprocessor = Preprocessor(self.card, self.rig, roi, aligned)
-        self.backend = open_backend(self.model, backend, precision, threads)
-        self._lock, self._closed = FairLock(), Event()
+        self.backend = open_backend(self.model, backend, precision, threads, streams)
+        self._lock, self._closed = FairLock(self.backend.concurrency), Event()
 
     def __call__(
         self,

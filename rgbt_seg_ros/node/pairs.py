@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Collection, Mapping
 
+import cv2
 from rclpy.node import Node
 
 from ..inference.preprocessor import refuse_rig_with_aligned
@@ -67,6 +68,8 @@ class Pairs:
             self._watch()
 
     def start(self, settings: Mapping[str, Settings]) -> None:
+        if len(settings) > 1:
+            cv2.setNumThreads(1)  # Its helpers would spin on the cores that other pairs need.
         self.configure(settings)
         for pair in self._setups:
             with logging_for(pair):

@@ -8,11 +8,12 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import chain, count, product
 from pathlib import Path
 
 import rclpy
-from rclpy.executors import SingleThreadedExecutor
+from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.node import Node
 from sensor_msgs.msg import Image
 
@@ -27,6 +28,7 @@ from .main import start_ros
 from .messages import header, image_message
 
 _WARM_UP_MASKS, _LAST_MASK_NS = 10, 2 * SECOND
+_KEPT_PAIRS = 16
 _START_NS = 900 * SECOND
 """Long enough to build a TensorRT engine on a Jetson."""
 
@@ -80,7 +82,7 @@ def play(
     namespace, names = f"/playback_{os.getpid()}", list(cameras) or [""]
     parameters = {"skip_repeats": len(pairs) > 1, **parameters}
     parameters |= {"cameras": names} if cameras else {}
-    with _ros(namespace) as (ros, executor), _node(namespace, parameters) as node:
+    with _ros(namespace) as ros, _node(namespace, parameters) as node:
         started_ns = time.monotonic_ns()
         senders = [
             [ros.create_publisher(Image, usual_topic(kind, name), 5) for kind in ("rgb", modality)]
@@ -105,21 +107,24 @@ def play(
 
             return receive
 
-        for name, topic in heard:
-            output = in_pair(name, f"segmentation/{topic}")
-            ros.create_subscription(Image, output, listener(name, topic), 30)
+        inbox = _Inbox(ros, {in_pair(n, f"segmentation/{t}"): listener(n, t) for n, t in heard})
 
         def listen_until(end_ns: int) -> None:
-            executor.spin_once(0)  # Even a camera that is behind its timetable listens.
+            inbox.deliver(0)  # Even a camera that is behind its timetable listens.
             while (left_ns := end_ns - time.monotonic_ns()) > 0:
-                executor.spin_once(left_ns / SECOND)
+                inbox.deliver(left_ns)
             if node.poll() is not None:
                 raise UserError("The node stopped; its message is above.")
 
+        @lru_cache(_KEPT_PAIRS)  # This process shares the node's cores.
+        def messages_of(index: int) -> tuple[Image, Image]:
+            (rgb, aux), unstamped = pairs[index], header(0, "")
+            return image_message(rgb, unstamped, rgb_encoding), image_message(aux, unstamped)
+
         def send(number: int, tick: int) -> int:
             index, camera = divmod(number, len(names))
-            (rgb, aux), stamped = pairs[index % len(pairs)], header(tick, "camera")
-            messages = image_message(rgb, stamped, rgb_encoding), image_message(aux, stamped)
+            messages = messages_of(index % len(pairs))
+            messages[0].header = messages[1].header = header(tick, "camera")
             listen_until(tick)
             sent_ns = time.monotonic_ns()
             for sender, message in zip(senders[camera], messages, strict=True):
@@ -150,24 +155,43 @@ def play(
     return playback
 
 
+class _Inbox:
+    """An executor would take a tenth of the CPU time that the node is being measured on."""
+
+    def __init__(self, ros: Node, listeners: Mapping[str, Callable[[Image], None]]) -> None:
+        self._subscriptions = [
+            ros.create_subscription(Image, topic, listener, 30)
+            for topic, listener in listeners.items()
+        ]
+        self._wait_set = rclpy_implementation.WaitSet(
+            len(listeners), 0, 0, 0, 0, 0, ros.context.handle
+        )
+
+    def deliver(self, timeout_ns: int) -> None:
+        self._wait_set.clear_entities()
+        for subscription in self._subscriptions:
+            self._wait_set.add_subscription(subscription.handle)
+        self._wait_set.wait(timeout_ns)
+        for subscription in self._subscriptions:
+            if taken := subscription.handle.take_message(Image, False):
+                subscription.callback(taken[0])
+
+
 def _check_patience(started_ns: int) -> None:
     if time.monotonic_ns() - started_ns > _START_NS:
         raise UserError("The node gave no masks; its log is above.")
 
 
 @contextmanager
-def _ros(namespace: str) -> Iterator[tuple[Node, SingleThreadedExecutor]]:
+def _ros(namespace: str) -> Iterator[Node]:
     stay_on_this_machine()
     os.environ.update(transport_variables())
     context = rclpy.Context()
     start_ros(args=[], context=context)
     ros = rclpy.create_node("camera", namespace=namespace, context=context)
-    executor = SingleThreadedExecutor(context=context)
-    executor.add_node(ros)
     try:
-        yield ros, executor
+        yield ros
     finally:
-        executor.shutdown()
         ros.destroy_node()
         rclpy.shutdown(context=context)
 

@@ -37,7 +37,8 @@ def measure_delay(pairs: Sequence[StampedFields]) -> Delay | None:
     any delay.
     """
     rgb, aux = _changes([p.rgb for p in pairs]), _changes([p.aux for p in pairs])
-    scores = rgb @ aux.T * (rgb.shape[1] / 2) ** 0.5
+    # Not `@`: BLAS's threads would go on spinning long after so small a product.
+    scores = np.einsum("ik,jk->ij", rgb, aux) * (rgb.shape[1] / 2) ** 0.5
     stamps_ns = np.array([(p.rgb_ns - pairs[0].rgb_ns, p.aux_ns - pairs[0].rgb_ns) for p in pairs])
     rgb_ns, aux_ns = (stamps_ns[1:] + stamps_ns[:-1]).T / 2
     delays_ns = rgb_ns[:, None] - aux_ns
@@ -60,5 +61,5 @@ def _changes(fields: Sequence[np.ndarray]) -> np.ndarray:
     changes = np.empty((len(fields) - 1, fields[0].size), np.float32)
     for change, before, after in zip(changes, fields, fields[1:], strict=False):
         np.subtract(after.ravel(), before.ravel(), out=change)
-        change /= np.sqrt(change @ change) + 1e-6
+        change /= np.sqrt(np.square(change).sum()) + 1e-6
     return changes

@@ -18,7 +18,7 @@ class Engines:
     def load(self, settings: Settings) -> Segmenter:
         """Takes minutes if an engine has to be built, and no time if the model is loaded."""
         if (key := _key(settings)) not in self._loaded:
-            self._loaded[key] = _warmed_up(open_segmenter(settings))
+            self._loaded[key] = _warmed_up(open_segmenter(settings, len(settings.cameras) or 1))
         return self._loaded[key].with_roi(settings.roi or None)
 
     def keep_only(self, in_use: Iterable[Segmenter]) -> None:

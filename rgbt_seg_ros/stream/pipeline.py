@@ -72,7 +72,7 @@ class Result:
         }
 
 
-def open_segmenter(settings: Settings) -> Segmenter:
+def open_segmenter(settings: Settings, streams: int = 1) -> Segmenter:
     """It holds no rig: each pair brings its own with every frame, or registers beforehand."""
     given_rig(settings)  # A faulty file is named before an engine takes minutes to build.
     return Segmenter(
@@ -82,6 +82,7 @@ def open_segmenter(settings: Settings) -> Segmenter:
         threads=settings.threads or None,
         roi=settings.roi or None,
         aligned=True,
+        streams=streams,
     )
 
 

@@ -177,7 +177,7 @@ def test_an_engine_that_is_building_is_an_error_and_ctrl_c_does_not_wait_for_it(
     slow_build = (
         "import time, rgbt_seg_ros.stream.engines as stream;"
         "from rgbt_seg_ros.node.main import main;"
-        "stream.open_segmenter = lambda _: time.sleep(999); main()"
+        "stream.open_segmenter = lambda *_: time.sleep(999); main()"
     )
     bench.start(command=(sys.executable, "-c", slow_build)).diagnosis(ERROR, "building the engine")
     bench.process.send_signal(signal.SIGINT)

@@ -21,8 +21,10 @@ log = logging.getLogger(__name__)
 class TensorRtBackend(Backend):
     name = "tensorrt"
 
-    def __init__(self, model: Model, precision: str = "auto", threads: int | None = None) -> None:
-        """`threads` is for the CPU back ends, and changes nothing here."""
+    def __init__(
+        self, model: Model, precision: str = "auto", threads: int | None = None, streams: int = 1
+    ) -> None:
+        """`threads` and `streams` divide a CPU, and change nothing here."""
         given = read_engine(model.path) if is_engine_file(model.path) else None
         candidates = [precision]
         if precision == "auto":
