@@ -100,3 +100,8 @@ def test_it_passes_the_guard(backend, model):
 def test_a_wrong_name_lists_the_right_ones(model, words):
     with pytest.raises(UserError, match=r"onnxruntime|fp32"):
         open_backend(model, *words)
+
+
+def test_no_streams_are_refused(model):
+    with pytest.raises(UserError, match="streams must be 1 or more"):
+        open_backend(model, streams=0)
