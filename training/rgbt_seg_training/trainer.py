@@ -117,7 +117,6 @@ def train_run(recipe: Recipe, data: Sequence[Path], run: Path, resume: bool = Fa
             LearningRateMonitor(),
             Validation(datasets[0], held_out, card, run, schedule),
         ],
-        benchmark=True,
         enable_checkpointing=False,
         enable_model_summary=False,
     )
