@@ -80,13 +80,25 @@ def test_an_unsure_or_contradicted_teacher_teaches_nothing():
     assert trusted_labels(both, [blind, sure_otherwise]).tolist() == [[1, 1, 0, 255, 0, 255]]
 
 
-def test_where_the_teacher_is_sure_only_that_nobody_is_there_it_teaches_that(scenes):
-    odds = torch.tensor([[0.35, 0.35], [0.35, 0.35], [0.0, 0.3], [0.3, 0.0]])[:, None]
+@pytest.mark.parametrize(
+    ("modality", "odds", "taught"),
+    [
+        ("thermal", [0.35, 0.35, 0.0, 0.3], "anything but a person"),
+        ("thermal", [0.95, 0.0, 0.05, 0.0], "sky"),
+        ("thermal", [0.85, 0.0, 0.15, 0.0], "nothing"),
+        ("thermal", [0.7, 0.0, 0.3, 0.0], "person"),
+        ("depth", [0.7, 0.0, 0.3, 0.0], "nothing"),
+        ("depth", [0.3, 0.0, 0.7, 0.0], "person"),
+    ],
+)
+def test_a_faint_person_is_never_taught_as_what_is_behind_them(scenes, modality, odds, taught):
+    classes = "sky", "pole", "person", "sign"
     teacher = SimpleNamespace(
-        card=SimpleNamespace(classes=("sky", "pole", "person", "sign")),
-        probabilities=lambda *_: odds,
+        card=SimpleNamespace(classes=classes, modality=modality),
+        probabilities=lambda *_: torch.tensor(odds).view(4, 1, 1),
     )
-    assert steps.lesson(teacher, scenes[0])[0, [0, -1]].tolist() == [4, 255]
+    names = dict(enumerate([*classes, "anything but a person"])) | {255: "nothing"}
+    assert {names[label] for label in steps.lesson(teacher, scenes[0]).flat} == {taught}
 
 
 def test_retention_holds_only_the_classes_that_a_label_does_not_name():

@@ -19,7 +19,9 @@ from ..labeller import Labeller
 
 _SURE, _LIKELY = 0.6, 0.45
 """The probability that a patch must reach somewhere, and that each of its pixels must."""
-_NOT_A_PERSON = 0.2
+_NOT_A_PERSON, _A_PERSON = 0.08, 0.25
+"""A distant person fills part of one cell, so the teacher is never surer of them than of what is
+behind. Taught as that, they would be unlearnt."""
 NOBODY = "anything_but_a_person"
 """One more class, after the model's. Lamps and windows, of which a teacher is seldom sure, are
 what a student mistakes for people."""
@@ -36,8 +38,11 @@ def lesson(teacher: Labeller, frame: Frame) -> np.ndarray:
     ]
     labels, classes = trusted_labels(finer[0], finer[1:]), teacher.card.classes
     if (person := person_among(classes)) is not None:
-        unlikely = finer[0][person].cpu().numpy() < _NOT_A_PERSON
-        labels[(labels == NO_LABEL) & unlikely] = len(classes)
+        chance = finer[0][person].cpu().numpy()
+        labels[labels == NO_LABEL] = len(classes)
+        labels[(chance > _NOT_A_PERSON) & (labels != person)] = NO_LABEL
+        if teacher.card.modality == "thermal":
+            labels[chance > _A_PERSON] = person
     return resize(labels, size_of(frame.rgb), nearest=True)
 
 
