@@ -240,6 +240,14 @@ def test_a_long_build_reports_progress_and_stops_on_ctrl_c(gpu, model, monkeypat
     assert "step 4 of 9" in log.text and not gpu.built and not list(cache.glob("*.engine"))
 
 
+def test_an_fp32_engine_may_round_as_a_real_one_does_but_no_further(gpu, model):
+    gpu.rounding = 2
+    works(model, precision="fp32")
+    gpu.rounding = 4
+    with pytest.raises(UserError, match="confidence is off"):
+        open_backend(model, "tensorrt", "fp32")
+
+
 def test_wrong_fp16_is_rebuilt_in_fp32_and_every_start_says_so(gpu, model, log):
     gpu.miscompiled = {"fp16"}
     for _ in range(2):

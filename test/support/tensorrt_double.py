@@ -179,6 +179,8 @@ class GpuDouble:
         self.present = True
         self.miscompiled = set()
         """The precisions whose engines give one class everywhere."""
+        self.rounding = 0
+        """How far every engine's confidence falls short of the CPU's."""
         self.built = []
         self.unbuildable = set()
         self.capturable = True
@@ -273,7 +275,8 @@ class _Context:
                 name: driver.get("device", address).reshape(engine.shapes[name])[0]
                 for name, address in addresses.items()
             }
-            labels, tensors["confidence"][:] = engine.run(tensors["rgb"], tensors["aux"][..., 0])
+            labels, confidence = engine.run(tensors["rgb"], tensors["aux"][..., 0])
+            tensors["confidence"][:] = confidence - np.minimum(confidence, context()._gpu.rounding)
             tensors["labels"][:] = 0 if engine.miscompiled else labels
 
         driver.enqueue(stream, work)
