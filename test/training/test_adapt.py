@@ -85,9 +85,9 @@ def test_an_unsure_or_contradicted_teacher_teaches_nothing():
     [
         ("thermal", [0.35, 0.35, 0.0, 0.3], "anything but a person"),
         ("thermal", [0.95, 0.0, 0.05, 0.0], "sky"),
-        ("thermal", [0.75, 0.0, 0.25, 0.0], "nothing"),
-        ("thermal", [0.62, 0.0, 0.38, 0.0], "person"),
-        ("depth", [0.62, 0.0, 0.38, 0.0], "nothing"),
+        ("thermal", [0.85, 0.0, 0.15, 0.0], "nothing"),
+        ("thermal", [0.65, 0.0, 0.35, 0.0], "person"),
+        ("depth", [0.65, 0.0, 0.35, 0.0], "nothing"),
         ("depth", [0.3, 0.0, 0.7, 0.0], "person"),
     ],
 )

@@ -19,7 +19,7 @@ from ..labeller import Labeller
 
 _SURE, _LIKELY = 0.6, 0.45
 """The probability that a patch must reach somewhere, and that each of its pixels must."""
-_SURE_PERSON, _LIKELY_PERSON, _NOT_A_PERSON = 0.35, 0.18, 0.08
+_NOT_A_PERSON, _A_PERSON = 0.1, 0.3
 """A distant person fills part of one cell, so the teacher is never surer of them than of what is
 behind. Taught as that, they would be unlearnt."""
 NOBODY = "anything_but_a_person"
@@ -42,7 +42,7 @@ def lesson(teacher: Labeller, frame: Frame) -> np.ndarray:
         labels[labels == NO_LABEL] = len(classes)
         labels[(chance > _NOT_A_PERSON) & (labels != person)] = NO_LABEL
         if teacher.card.modality == "thermal":
-            labels[_patches(chance > _LIKELY_PERSON, chance > _SURE_PERSON)] = person
+            labels[chance > _A_PERSON] = person
     return resize(labels, size_of(frame.rgb), nearest=True)
 
 
@@ -73,11 +73,7 @@ def trusted_labels(both: Tensor, alone: list[Tensor]) -> np.ndarray:
         likely &= (own_labels == labels) | (own_sureness <= sureness)
     trusted = np.full(labels.shape, NO_LABEL, np.uint8)
     for label in np.unique(labels):
-        trusted[_patches(likely & (labels == label), sureness >= _SURE)] = label
+        where = likely & (labels == label)
+        patches = cv2.connectedComponents(where.view(np.uint8))[1]
+        trusted[np.isin(patches, np.unique(patches[where & (sureness >= _SURE)]))] = label
     return trusted
-
-
-def _patches(likely: np.ndarray, sure: np.ndarray) -> np.ndarray:
-    """The connected parts of `likely` that are sure somewhere."""
-    numbers = cv2.connectedComponents(likely.view(np.uint8))[1]
-    return np.isin(numbers, np.unique(numbers[likely & sure]))

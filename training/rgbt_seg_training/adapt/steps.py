@@ -120,7 +120,7 @@ def _recipe(model: str, parent: Checkpoint) -> Recipe:
         depth_range_m=card.depth_range_m,
         input_size=card.input_size,
         crop_size=(256, 192),
-        max_steps=1500,
+        max_steps=800,
         batch_size=8,
         learning_rate=0.003,
         encoder_rate=0.15,
