@@ -1,13 +1,15 @@
 # `make demo` and `make test` create .venv and install what they need, at the locked versions.
-PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
 # A sourced ROS brings its own rclpy, and the wheels must never be installed over it.
 ifdef ROS_DISTRO
+PYTHON ?= python3
 VENV_FLAGS := --system-site-packages
 RUNTIME := .
 else
+# rclpy and ONNX Runtime have no wheels for a later Python.
+PYTHON ?= $(or $(shell command -v python$(file < .python-version)),python3)
 RUNTIME := '.[ros]'
 endif
 
