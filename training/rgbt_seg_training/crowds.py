@@ -68,7 +68,7 @@ def add_crowd(
         for _ in range(rng.choice((1, 1, 2, 3))):
             figure = figures[rng.integers(len(figures))]
             _stand(crop, figure, foot, height, person_among(classes), alive, rng)
-            foot += height * rng.uniform((0.2, -0.06), (0.8, 0.06))
+            foot = foot + height * rng.uniform((0.2, -0.06), (0.8, 0.06))
 
 
 def _nobody(rng: Generator) -> Figure:

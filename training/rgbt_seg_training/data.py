@@ -53,7 +53,7 @@ class _Pool:
         self.indices = np.flatnonzero([entry.dataset.root == root for entry in frames.entries])
         self.has_aux = frames.entries[self.indices[0]].dataset.has_aux
         counts = frames.counts[self.indices]
-        self.shares = counts.sum(0) / max(counts.sum(), 1)
+        self.shares = counts.sum(0) / max(int(counts.sum()), 1)
         rare = self.shares < _RARE_SHARE
         rare[0] &= not has_background(frames.card.classes)
         self.frame_odds = np.sqrt(counts.T)

@@ -68,7 +68,7 @@ def _model(scored: ModelScores) -> dict[str, Any]:
         "scores": scored.scores(),
         "unmasked": scored.unmasked,
         "confusion": (100 * counts / np.maximum(labelled, 1)).tolist(),
-        "labelled": (100 * labelled.ravel() / max(labelled.sum(), 1)).tolist(),
+        "labelled": (100 * labelled.ravel() / max(int(labelled.sum()), 1)).tolist(),
         "present": np.flatnonzero(labelled).tolist(),
         "shares": (100 * pixels[: len(counts)]).tolist(),
         "unseen": 100 * pixels[NO_LABEL],
