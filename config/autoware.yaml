@@ -29,4 +29,4 @@
       - "curve: curbstone"
       - "sign: traffic_sign"
       - "sky: sky"
-    autoware_min_confidence: 0.9
+    autoware_min_confidence: 0.95

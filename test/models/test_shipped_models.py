@@ -88,7 +88,7 @@ def test_street_scores_as_its_card_says_and_on_either_sensor(street):
     )
     print(both.miou, both.iou, rgb.miou, rgb.iou, thermal.miou, thermal.iou, sep="\n")
     assert both.miou == pytest.approx(segment.card.scores["test_miou"], abs=ACROSS_PRECISIONS)
-    assert both.miou >= 58.5
+    assert both.miou >= 59.5
     assert rgb.miou >= 0.88 * both.miou and thermal.miou >= 0.80 * both.miou
 
 
