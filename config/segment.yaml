@@ -33,7 +33,7 @@
 
     jpeg_quality: 80
     # autoware_classes: ["car_stop: obstacle"]
-    autoware_min_confidence: 0.95
+    autoware_min_confidence: 0.9
     inference_timeout: 10.0
     autostart: true
     # use_sim_time: true  # for a simulator

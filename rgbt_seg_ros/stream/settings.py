@@ -103,7 +103,7 @@ class Settings:
         (), "'model class: Autoware class' entries, beyond person, car and bike."
     )
     autoware_min_confidence: float = _setting(
-        0.95, "The confidence needed to send a class whose points Autoware may delete.", (0, 1)
+        0.9, "The confidence needed to send a class whose points Autoware may delete.", (0, 1)
     )
     inference_timeout: float = _setting(
         10.0, "The node exits if one frame takes more seconds than this.", (0.1, 3600)
