@@ -2,6 +2,7 @@
 
 from math import log
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -156,21 +157,34 @@ def labels():
     """Two touching objects, a speck, and an ignored strip."""
     image = np.zeros((48, 64), np.uint8)
     image[12:36, 8:20], image[12:36, 20:32], image[2, 50], image[:, 60:] = 1, 2, 2, 255
-    return image
+    return torch.from_numpy(image)[None]
 
 
 def test_binary_and_attention_targets(labels):
-    assert targets.binary_map(labels)[20, [2, 10, 25, 62]].tolist() == [0, 1, 1, 255]
-    attention = targets.attention_map(labels)
+    assert targets.binary_map(labels)[0, 20, [2, 10, 25, 62]].tolist() == [0, 1, 1, 255]
+    attention = targets.attention_map(labels)[0]
     assert attention[24, 20] > 0.99 and 0.1 < attention[24, 36] < 0.9
     assert attention[2, 50] < 0.01 and attention[24, 62] == 0
 
 
 def test_boundary_targets(labels):
-    objects, classes = targets.object_boundary(labels)[24], targets.class_boundary(labels)[24]
+    objects = targets.object_boundary(labels)[0, 24].numpy()
+    classes = targets.class_boundary(labels)[0, 24].numpy()
     assert np.flatnonzero(objects == 1) == pytest.approx([7.5, 31.5], abs=0.5)
     assert np.flatnonzero(classes == 1) == pytest.approx([7.5, 19.5, 31.5], abs=0.5)
     assert (objects[59:] == 255).all() and (classes[59:] == 255).all()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_targets_are_what_opencv_makes_of_any_shapes(seed):
+    noise = np.random.default_rng(seed).random((5 + 9 * seed, 7 + 9 * seed), np.float32)
+    objects = (cv2.resize(noise, (64, 48), interpolation=cv2.INTER_CUBIC) > 0.45).astype(np.uint8)
+    labels = torch.from_numpy(3 * objects)[None]
+    edges = cv2.Canny(255 * objects, 100, 200) > 0
+    np.testing.assert_array_equal(targets.object_boundary(labels)[0], edges)
+    widened = cv2.dilate(cv2.erode(objects, np.ones((3, 3))), np.ones((9, 9))).astype(np.float32)
+    blurred = cv2.GaussianBlur(widened, (0, 0), 4, borderType=cv2.BORDER_REPLICATE)
+    np.testing.assert_allclose(targets.attention_map(labels)[0], blurred, atol=1e-5)
 
 
 def cells(values):

@@ -8,7 +8,7 @@ from rgbt_seg_ros.datasets import Frame
 from rgbt_seg_training import augment
 from rgbt_seg_training.checkpoint import load_checkpoint
 from rgbt_seg_training.features import FeatureCache
-from rgbt_seg_training.hints import HintLoss
+from rgbt_seg_training.hints import CHANNELS, HintLoss
 from rgbt_seg_training.recipe import Augmentation, load_recipe
 from rgbt_seg_training.trainer import train_run
 from support.networks import SMALL as NETWORKS
@@ -77,6 +77,6 @@ def test_a_wrong_teacher_is_named(name, message, teacher_double, tmp_path):
 @pytest.mark.parametrize("name", ["cainet", "cfanet"])
 def test_the_papers_networks_take_hints(name):
     network = from_recipe(*NETWORKS[name])
-    loss = HintLoss(network)
+    loss = HintLoss(network, CHANNELS)
     network(*batch(64, 96)[:2])
     assert 0 < loss(torch.randn(2, 128, 4, 6)) < 2

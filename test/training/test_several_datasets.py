@@ -92,6 +92,26 @@ def test_a_teacher_labels_within_what_each_dataset_allows(
     assert not torch.allclose(hard.classifier.weight, soft.classifier.weight)
 
 
+@pytest.mark.slow
+def test_crop_features_teach_a_teacher_and_give_hints_with_no_file_of_features(
+    teacher_double, generated_dataset, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    words = [*SMALL, "max_steps=3", "crop_features=true", "train_on_validation=true"]
+
+    def classifier(name, recipe, *more):
+        train_run(load_recipe(recipe, [*words, *more]), [generated_dataset], tmp_path / name)
+        return load_checkpoint(tmp_path / name).network.classifier.weight
+
+    backbone = f"backbone={teacher_double}"
+    still = classifier("still", "teacher", backbone, "learning_rate=0")
+    assert not torch.allclose(classifier("teacher", "teacher", backbone), still)
+    hinting = f"hint_teacher={teacher_double}"
+    unhinted = classifier("unhinted", "street", hinting, "hint_weight=0")
+    assert not torch.allclose(classifier("hinted", "street", hinting), unhinted)
+    assert not list(tmp_path.rglob("*.npy"))
+
+
 def test_features_of_crops_are_those_that_the_teacher_learnt_from(teacher_double):
     cache, frame = FeatureCache(teacher_double), street_scene(size=(96, 64))
     planes = [cv2.GaussianBlur(plane, (0, 0), 2) for plane in (frame.rgb, frame.aux)]

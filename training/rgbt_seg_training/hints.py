@@ -1,4 +1,4 @@
-"""Distillation from a large self-supervised network's features, computed once for each frame."""
+"""Distillation from a large self-supervised network's features."""
 
 from collections.abc import Sequence
 from math import ceil
@@ -58,14 +58,20 @@ def crop_hints(
     return functional.grid_sample(planes[None], grid[None], align_corners=False)[0].numpy()
 
 
+def live_hints(features: Tensor) -> Tensor:
+    """From both sensors' features of a batch: RGB's, less what all its cells share."""
+    rgb = features.chunk(2, 1)[0].float()
+    return rgb - rgb.mean((0, 2, 3), keepdim=True)
+
+
 class HintLoss(nn.Module):
     """How far a network's latest features are from predicting the hints, by their cosine."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network, channels: int) -> None:
         super().__init__()
         layer, width = network.hinted_layer()
         self.head = nn.Sequential(
-            conv_bn_relu(width, _HEAD_WIDTH), nn.Conv2d(_HEAD_WIDTH, CHANNELS, 1)
+            conv_bn_relu(width, _HEAD_WIDTH), nn.Conv2d(_HEAD_WIDTH, channels, 1)
         )
         self._features: list[Tensor] = []
         layer.register_forward_hook(lambda _, __, features: self._features.append(features))

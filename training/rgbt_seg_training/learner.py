@@ -1,7 +1,8 @@
 """One training step, as a Lightning module."""
 
+from collections.abc import Callable
 from copy import deepcopy
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import cv2
@@ -15,10 +16,11 @@ from rgbt_seg_ros.core.class_names import person_among
 from .cpu_kernels import avoid_slow_kernels
 from .data import Crops, StepBatches
 from .features import FeatureCache
-from .hints import HintLoss
+from .hints import CHANNELS, HintLoss, live_hints
 from .int8 import round_kernels, simulate_int8
 from .losses import Criterion, distillation
 from .networks.base import Network, network_inputs
+from .networks.layers import transformer_width
 from .recipe import Recipe
 from .retention import Retention
 from .schedule import Schedule
@@ -46,7 +48,12 @@ class Learner(LightningModule):
         pixels, allowed = torch.tensor(1e6 * crops.class_shares), crops.frames.sets.allowed()
         person = person_among(network.spec.classes)
         self.criterion = Criterion(recipe.loss, pixels.float(), torch.from_numpy(allowed), person)
-        self.hint_loss = HintLoss(network) if recipe.hint_teacher else None
+        self.hint_loss: HintLoss | None = None
+        if hinting := recipe.hint_teacher:
+            width = transformer_width(hinting) if recipe.crop_features else CHANNELS
+            self.hint_loss = HintLoss(network, width)
+        self._backbone = cache(FeatureCache)
+        """By name. They are no submodules, so that checkpoints do not hold them."""
         self.in_int8, self.retention = False, retention
         if retention:
             retention.hold(network)
@@ -90,24 +97,37 @@ class Learner(LightningModule):
         if self.global_step >= self.recipe.balance_until * self.schedule.steps:
             # Weighted classes are learnt sooner, but are then predicted too readily.
             self.criterion.class_weights.fill_(1)
-        frozen = (
-            (batch["features"].permute(0, 3, 1, 2), batch["alive"]) if "features" in batch else ()
-        )
+
+        @cache
+        def features(backbone: str) -> Tensor:
+            if "features" in batch:
+                return batch["features"].permute(0, 3, 1, 2)
+            return self._backbone(backbone).of_crops(rgb, aux)
+
+        recipe, takes_features = self.recipe, self.network.takes_features
+        frozen = (features(recipe.backbone), batch["alive"]) if takes_features else ()
         seen, labels = (rgb * alive[:, :1], aux * alive[:, 1:]), batch["labels"]
         terms, logits = self.network.losses(*seen, labels, self.criterion, stage, *frozen)
         if self.retention:
             terms["retention"] = self.retention(*seen, logits, labels, len(self.criterion.sets))
         if self.hint_loss:
-            terms["hints"] = self.recipe.hint_weight * self.hint_loss(batch["hints"])
-        if self.teacher or self.recipe.teacher == "self":
-            terms["teacher"] = self._distillation(rgb, aux, batch["alive"], logits, *frozen[:1])
+            live = recipe.crop_features
+            hints = live_hints(features(recipe.hint_teacher)) if live else batch["hints"]
+            terms["hints"] = recipe.hint_weight * self.hint_loss(hints)
+        if self.teacher or recipe.teacher == "self":
+            terms["teacher"] = self._distillation(rgb, aux, batch["alive"], logits, features)
         loss = torch.stack([term.float() for term in terms.values()]).sum()
         self.log_dict({f"loss/{name}": term for name, term in terms.items()})
         self.log("loss", loss, prog_bar=True)
         return loss
 
     def _distillation(
-        self, rgb: Tensor, aux: Tensor, alive: Tensor, logits: Tensor, *features: Tensor
+        self,
+        rgb: Tensor,
+        aux: Tensor,
+        alive: Tensor,
+        logits: Tensor,
+        features: Callable[[str], Tensor],
     ) -> Tensor:
         """Teachers see every sensor that a crop has."""
         teacher, has_aux = self.teacher or self.averaged, aux.flatten(1).any(1)
@@ -120,17 +140,12 @@ class Learner(LightningModule):
                 return logits.new_zeros((), dtype=torch.float32)
         inputs = [rgb, aux]
         if teacher.takes_features:
-            inputs += features or [self._backbone.of_crops(rgb, aux)]
+            inputs.append(features(teacher.spec.backbone))
             inputs.append(torch.stack([torch.ones_like(has_aux), has_aux], 1))
         with torch.no_grad():
             lesson = teacher.lesson(*(each[taught] for each in inputs))
         share = len(lesson) / len(logits)
         return self.recipe.teacher_weight * share * distillation(logits[taught], lesson)
-
-    @cached_property
-    def _backbone(self) -> FeatureCache:
-        """For `soft_labels`. It is no submodule, so that checkpoints do not hold it."""
-        return FeatureCache((self.teacher or self.network).spec.backbone)
 
     @torch.no_grad()
     def on_train_batch_end(self, *_: Any) -> None:

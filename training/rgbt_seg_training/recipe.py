@@ -78,6 +78,7 @@ class Recipe:
     teacher: str | None = None
     teacher_skips: tuple[str, ...] = ()
     soft_labels: bool = False
+    crop_features: bool = False
     teacher_weight: NonNegativeFloat = 1.0
     hint_teacher: str | None = None
     hint_weight: NonNegativeFloat = 2.0

@@ -159,6 +159,8 @@ def _takes_generated_scenes(recipe: Recipe, classes: tuple[str, ...]) -> bool:
 
 
 def _crops(frames: TrainingFrames, recipe: Recipe, network: Network, run: Path) -> Crops:
+    if recipe.crop_features:
+        return Crops(frames, recipe)
     if network.takes_features:
         crops = FeatureCrops(frames, recipe)
         crops.files = frames.feature_files(recipe.backbone, for_teacher=True)

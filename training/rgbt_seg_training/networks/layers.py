@@ -51,6 +51,13 @@ def create_backbone(name: str, pretrained: bool, **settings: Any) -> Any:
         raise UserError(f"Cannot load '{name}': {error}{advice if pretrained else ''}") from error
 
 
+def transformer_width(name: str) -> int:
+    if not timm.is_model(name):
+        raise unknown_name("vision transformer", name, timm.list_models("vit_*dinov2*"))
+    with torch.device("meta"):
+        return int(timm.create_model(name).num_features)  # type: ignore[arg-type]
+
+
 def backbone_stages(name: str, pretrained: bool, inputs: int) -> tuple[nn.Sequential, list[int]]:
     """A backbone cut where it reaches each of `STRIDES`, and the channels there."""
     backbone = create_backbone(name, pretrained, in_chans=inputs)

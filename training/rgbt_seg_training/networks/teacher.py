@@ -2,14 +2,11 @@
 
 from dataclasses import dataclass
 
-import timm
 import torch
 from torch import Tensor, nn
 
-from rgbt_seg_ros.core.errors import unknown_name
-
 from .base import Network, NetworkSpec
-from .layers import conv_bn_relu, resize_like
+from .layers import conv_bn_relu, resize_like, transformer_width
 
 
 @dataclass(frozen=True)
@@ -29,10 +26,7 @@ class Teacher(Network):
 
     def __init__(self, spec: NetworkSpec, options: TeacherOptions, pretrained: bool) -> None:
         super().__init__(spec, options, pretrained)
-        if not timm.is_model(spec.backbone):
-            raise unknown_name("backbone", spec.backbone, timm.list_models("vit_*dinov2*"))
-        with torch.device("meta"):
-            channels = int(timm.create_model(spec.backbone).num_features)  # type: ignore[arg-type]
+        channels = transformer_width(spec.backbone)
         width, detail = options.width, options.detail_width
         # One projection serves both sensors, so that classes which are labelled only on RGB frames
         # are learnt for the second sensor too.
@@ -66,9 +60,10 @@ class Teacher(Network):
         the two sensors together come to call all scenery that.
         """
         both, (features, alive) = self(rgb, aux, *frozen).float(), frozen
-        if not self.is_scenery.any():
+        if not set(self.options.scenery) & set(self.spec.classes):
             return both
-        alone = self(rgb, 0 * aux, features, alive & alive.new_tensor([True, False])).float()
+        rgb_alive = alive & (torch.arange(2, device=alive.device) == 0)
+        alone = self(rgb, 0 * aux, features, rgb_alive).float()
         shares = alone - self._all_scenery(alone)
         return torch.where(self.is_scenery, self._all_scenery(both) + shares, both)
 

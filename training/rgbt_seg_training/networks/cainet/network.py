@@ -168,16 +168,15 @@ class CAINet(Network):
 
         terms = {}
         if "attention" in self.supervision:
-            attention = targets.for_batch(targets.attention_map, labels)
+            attention = targets.attention_map(labels)
             terms["attention1"] = attention_loss(predicted(0), attention, labels)
             terms["attention2"] = attention_loss(predicted(1), attention, labels)
         if "binary" in self.supervision:
-            binary = targets.for_batch(targets.binary_map, labels)
-            terms["binary"] = binary_loss(predicted(2), binary)
+            terms["binary"] = binary_loss(predicted(2), targets.binary_map(labels))
         if "boundary" in self.supervision:
             objects = has_background(self.spec.classes)
             edges = targets.object_boundary if objects else targets.class_boundary
-            terms["boundary"] = binary_loss(predicted(3), targets.for_batch(edges, labels))
+            terms["boundary"] = binary_loss(predicted(3), edges(labels))
         return terms
 
 
