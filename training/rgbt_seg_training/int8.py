@@ -32,7 +32,7 @@ def _round_features(_: nn.Module, inputs: tuple[Tensor, ...]) -> Tensor:
     if not features.requires_grad:
         return features
     crops = features.detach().permute(0, 2, 3, 1).flatten(1)
-    low, high = min(crops.amin(1).median().item(), 0), max(crops.amax(1).median().item(), 1e-6)
+    low, high = crops.amin(1).median().clamp(max=0), crops.amax(1).median().clamp(min=1e-6)
     step, clipped = (high - low) / ACTIVATION_STEPS, features.clamp(low, high)
     # Hidden from autograd, so the gradient passes straight through the rounding.
     clipped.data.div_(step).round_().mul_(step)
