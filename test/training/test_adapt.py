@@ -17,6 +17,7 @@ from rgbt_seg_training import shipped
 from rgbt_seg_training.adapt import steps
 from rgbt_seg_training.adapt.choice import choose, signature
 from rgbt_seg_training.adapt.lessons import trusted_labels
+from rgbt_seg_training.adapt.people import joint_chance
 from rgbt_seg_training.checkpoint import Checkpoint, load_checkpoint
 from rgbt_seg_training.networks import build_network
 from rgbt_seg_training.networks.base import NetworkSpec
@@ -84,9 +85,9 @@ def test_an_unsure_or_contradicted_teacher_teaches_nothing():
     ("modality", "odds", "taught"),
     [
         ("thermal", [0.35, 0.35, 0.0, 0.3], "anything but a person"),
-        ("thermal", [0.95, 0.0, 0.05, 0.0], "sky"),
-        ("thermal", [0.85, 0.0, 0.15, 0.0], "nothing"),
-        ("thermal", [0.65, 0.0, 0.35, 0.0], "person"),
+        ("thermal", [0.97, 0.0, 0.03, 0.0], "sky"),
+        ("thermal", [0.9, 0.0, 0.1, 0.0], "nothing"),
+        ("thermal", [0.8, 0.0, 0.2, 0.0], "person"),
         ("depth", [0.65, 0.0, 0.35, 0.0], "nothing"),
         ("depth", [0.3, 0.0, 0.7, 0.0], "person"),
     ],
@@ -98,7 +99,33 @@ def test_a_faint_person_is_never_taught_as_what_is_behind_them(scenes, modality,
         probabilities=lambda *_: torch.tensor(odds).view(4, 1, 1),
     )
     names = dict(enumerate([*classes, "anything but a person"])) | {255: "nothing"}
-    assert {names[label] for label in steps.lesson(teacher, scenes[0]).flat} == {taught}
+    labels = steps.lesson(teacher, model_double(odds), scenes[0])
+    assert {names[label] for label in labels.flat} == {taught}
+
+
+def model_double(odds):
+    """It gives the same odds everywhere."""
+    layer = torch.nn.Conv2d(3, len(odds), 4, 4)
+    layer.weight.data.zero_()
+    layer.bias.data = torch.tensor(odds).log()
+    layer.register_forward_pre_hook(lambda _, inputs: inputs[:1])
+    return SimpleNamespace(network=layer, card=load_checkpoint("street").card)
+
+
+def test_a_person_needs_both_the_teacher_and_the_model(scenes):
+    def chance(teachers, own):
+        return joint_chance(
+            torch.full((2, 2), teachers), model_double([1 - own, own]), scenes[0], 1
+        )
+
+    assert chance(0.9, 0.1) == pytest.approx(0.5)
+    assert chance(0.5, 0.001).max() < 0.05 and chance(0.001, 0.5).max() < 0.05
+
+
+def test_the_models_enlarged_and_mirrored_views_fall_on_its_people():
+    frame, street = street_scene(3), load_checkpoint("street")
+    found = joint_chance(torch.full(frame.labels.shape, 0.5), street, frame, 2) > 0.5
+    assert (found & (frame.labels == 2)).sum() > 0.6 * (found | (frame.labels == 2)).sum()
 
 
 def test_retention_holds_only_the_classes_that_a_label_does_not_name():

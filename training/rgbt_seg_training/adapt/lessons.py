@@ -15,19 +15,21 @@ from rgbt_seg_ros.datasets.writing import write_description
 from rgbt_seg_ros.models.card import ModelCard
 from rgbt_seg_ros.sensors.geometry import resize, size_of
 
+from ..checkpoint import Checkpoint
 from ..labeller import Labeller
+from .people import joint_chance
 
 _SURE, _LIKELY = 0.6, 0.45
 """The probability that a patch must reach somewhere, and that each of its pixels must."""
-_NOT_A_PERSON, _A_PERSON = 0.1, 0.3
-"""A distant person fills part of one cell, so the teacher is never surer of them than of what is
+_NOT_A_PERSON, _A_PERSON = 0.06, 0.13
+"""A distant person fills part of one cell, so no network is ever surer of them than of what is
 behind. Taught as that, they would be unlearnt."""
 NOBODY = "anything_but_a_person"
 """One more class, after the model's. Lamps and windows, of which a teacher is seldom sure, are
 what a student mistakes for people."""
 
 
-def lesson(teacher: Labeller, frame: Frame) -> np.ndarray:
+def lesson(teacher: Labeller, model: Checkpoint, frame: Frame) -> np.ndarray:
     """Labels at the RGB image's size, with `NOBODY` where no more than that is sure."""
     sensors = (True, True), (True, False), (False, True)
     both, *alone = (teacher.probabilities(frame, *alive) for alive in sensors)
@@ -38,7 +40,7 @@ def lesson(teacher: Labeller, frame: Frame) -> np.ndarray:
     ]
     labels, classes = trusted_labels(finer[0], finer[1:]), teacher.card.classes
     if (person := person_among(classes)) is not None:
-        chance = finer[0][person].cpu().numpy()
+        chance = joint_chance(finer[0][person], model, frame, person)
         labels[labels == NO_LABEL] = len(classes)
         labels[(chance > _NOT_A_PERSON) & (labels != person)] = NO_LABEL
         if teacher.card.modality == "thermal":

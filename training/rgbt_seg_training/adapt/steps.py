@@ -15,7 +15,6 @@ from rgbt_seg_ros.core.modalities import MODALITIES
 from rgbt_seg_ros.core.progress import Progress, quietly
 from rgbt_seg_ros.datasets import Dataset, open_dataset
 from rgbt_seg_ros.datasets.writing import describe, written_pairs
-from rgbt_seg_ros.models.card import ModelCard
 from rgbt_seg_ros.sensors.image_files import write_image
 from rgbt_seg_ros.tools.replay.options import BagOptions
 
@@ -78,7 +77,7 @@ def adapt(
             describe(draft, parent.card, "The masks are model-labelled by a teacher.")
             draft.rename(frames)
     as_training_set(frames, lessons, parent.card)
-    _label(frames, lessons, labeller, parent.card, progress)
+    _label(frames, lessons, labeller, parent, progress)
     dataset = open_dataset(frames)
     _refuse_one_class(dataset)
     train_run(recipe, [lessons], run, resume=True)
@@ -167,15 +166,16 @@ def _as_model_file(model: str, work: Path) -> str:
 
 
 def _label(
-    frames: Path, lessons: Path, labeller: Labeller, card: ModelCard, progress: Progress
+    frames: Path, lessons: Path, labeller: Labeller, model: Checkpoint, progress: Progress
 ) -> None:
+    card = model.card
     pairs = written_pairs(frames, card.modality)
     wanted = ((split / "labels" / f"{name}.png", read) for split, name, read in pairs)
     todo = [(path, read) for path, read in wanted if not path.exists()]
     if todo:
         logger.info("The teacher labels %d frames. On a CPU, each takes seconds.", len(todo))
     for path, read in progress(todo, len(todo), "Labelling"):
-        labels = lesson(labeller, read())
+        labels = lesson(labeller, model, read())
         if path.parent.parent.name == "train":
             write_image(lessons / path.relative_to(frames), labels)
         with atomic_path(path) as draft:
