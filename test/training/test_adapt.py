@@ -143,6 +143,20 @@ def test_retention_holds_only_the_classes_that_a_label_does_not_name():
     assert max(loss(2, label=2), loss(-1, label=2), loss(8, label=255)) < 1e-5
 
 
+def test_a_new_class_takes_the_first_choices_place_and_no_more():
+    parent = load_checkpoint("street").network
+    retention, new = Retention(parent, (*parent.spec.classes, "new")), len(parent.spec.classes)
+    rgb, aux = torch.full((1, 3, 64, 64), 90.0), torch.full((1, 1, 64, 64), 120.0)
+    before = parent(rgb, aux)
+    first = before.amax(1, keepdim=True)
+
+    def loss(above):
+        logits = torch.cat([before.masked_fill(before == first, -20), first + above], 1)
+        return retention(rgb, aux, logits, torch.full((1, 64, 64), new).byte(), 0).item()
+
+    assert loss(0) < 1e-4 and loss(8) > 1
+
+
 @pytest.mark.slow
 def test_adapt_resumes_after_a_kill_and_says_what_it_made(
     bag, ship_teacher, cli, tmp_path, monkeypatch

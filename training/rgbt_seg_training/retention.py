@@ -14,6 +14,8 @@ from .networks.base import Network
 _LEARNT_RATE = 0.15
 """The share of the learning rate for all but the layers that name classes."""
 _TEMPERATURE = 2.0
+_WEIGHT_BESIDE_NEW = 30
+"""A new class pulls at the shared features far harder than a new camera does."""
 _LEFT_OUT = -1e4
 
 
@@ -28,6 +30,9 @@ class Retention(nn.Module):
 
     Those odds carry what it knows of classes that the frames lack, and they never contradict a
     label. A cell with no label teaches nothing, as the parent may well be wrong there.
+
+    Where the label is a new class, that class inherits the odds of the parent's first choice. Left
+    free, it would rise so far as to take the old classes that look like it.
     """
 
     def __init__(
@@ -37,6 +42,7 @@ class Retention(nn.Module):
         self.parent, known = parent.eval().requires_grad_(False), parent.spec.classes
         self._ours = [index for index, name in enumerate(classes) if name in known]
         self._theirs = [known.index(classes[index]) for index in self._ours]
+        self._new = [index for index, name in enumerate(classes) if name not in known]
         self._unseen = [classes.index(name) for name in unseen]
 
     def hold(self, network: Network) -> None:
@@ -67,8 +73,11 @@ class Retention(nn.Module):
             before = functional.interpolate(before, logits.shape[-2:], mode="bilinear")
         cover = class_cover(labels, logits, sets) > 0
         named = cover[:, self._ours] | ~cover.any(1, keepdim=True)
+        heirs, first = cover[:, self._new], before.amax(1, keepdim=True)
+        named = torch.cat([named | (heirs.any(1, keepdim=True) & (before == first)), ~heirs], 1)
+        before = torch.cat([before, first.expand_as(heirs)], 1)
         now, before = (
             (each / _TEMPERATURE).masked_fill(named, _LEFT_OUT)
-            for each in (logits[:, self._ours].float(), before)
+            for each in (logits[:, self._ours + self._new].float(), before)
         )
-        return distillation(now, before)
+        return distillation(now, before) * (_WEIGHT_BESIDE_NEW if self._new else 1)

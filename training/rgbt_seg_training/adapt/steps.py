@@ -129,6 +129,7 @@ def _recipe(model: str, parent: Checkpoint) -> Recipe:
             zoom=(0.6, 1.3),
             rare_class_crops=0.7,
             copy_paste=0.4,
+            crowds=0.2,
             other_cameras=0.2,
             harsh_conditions=0.15,
             sensor_dropout=0.1 * card.single_sensor,
