@@ -3,6 +3,7 @@
 import os
 import sys
 import threading
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -39,6 +40,15 @@ def _convert_model(*arguments: Any, **options: Any) -> Any:
     return import_module("openvino.tools.ovc").convert_model(*arguments, **options)
 
 
+@cache
+def shared_core() -> Any:
+    """Each core swaps in a signal stack of its own, and swaps the one before back as it goes.
+
+    Two that went in the order that they came would leave a freed stack, and a signal would crash.
+    """
+    return import_openvino().Core()
+
+
 def cpu_target() -> Target:
     flags = Path("/proc/cpuinfo")
     return "cpu" if flags.exists() and b"vnni" in flags.read_bytes() else "cpu without vnni"
@@ -57,7 +67,7 @@ class OpenVinoBackend(Backend):
         self, model: Model, precision: str = "auto", threads: int | None = None, streams: int = 1
     ) -> None:
         """`auto` is the fastest precision that reproduces the model's reference outputs."""
-        core, graph = import_openvino().Core(), model.graph()
+        core, graph = shared_core(), model.graph()
         has_bf16 = "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
         if precision == "fp16" or (precision == "bf16" and not has_bf16):
             raise UserError(f"OpenVINO cannot run {precision} on this CPU. Use fp32 or int8.")

@@ -1,13 +1,16 @@
 """What every back end promises. The real TensorRT joins in wherever there is a GPU."""
 
 import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
 
 from rgbt_seg_ros.backends import open_backend
-from rgbt_seg_ros.backends.openvino import import_openvino
+from rgbt_seg_ros.backends.openvino import shared_core
 from rgbt_seg_ros.backends.tensorrt import gpu_present
 from rgbt_seg_ros.core.errors import UserError
 from rgbt_seg_ros.models.graph import cpu_runner
@@ -52,7 +55,7 @@ def backend(request, model):
         pytest.skip("there is no NVIDIA GPU")
     if name == "openvino":
         try:
-            abilities = import_openvino().Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+            abilities = shared_core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
         except ImportError:
             pytest.skip("OpenVINO is not installed")
         if precision == "bf16" and "BF16" not in abilities:
@@ -105,3 +108,20 @@ def test_a_wrong_name_lists_the_right_ones(model, words):
 def test_no_streams_are_refused(model):
     with pytest.raises(UserError, match="streams must be 1 or more"):
         open_backend(model, streams=0)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not find_spec("openvino"), reason="OpenVINO is not installed")
+def test_a_signal_is_handled_after_two_openvino_models_close_oldest_first():
+    program = """
+import gc, signal
+from rgbt_seg_ros import Segmenter
+opened = [Segmenter("street", "openvino") for _ in range(2)]
+while opened:
+    opened.pop(0).close()
+    gc.collect()
+signal.signal(signal.SIGINT, lambda *_: print("handled"))
+signal.raise_signal(signal.SIGINT)
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "handled\n")

@@ -1,4 +1,4 @@
-# The shipped CAINet: the paper's modules and losses, trained as `street` is.
+# CAINet with the paper's modules and losses, trained as `street` is.
 network: cainet
 backbone: mobilenetv2_100.ra_in1k
 modality: thermal
