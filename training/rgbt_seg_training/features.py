@@ -15,13 +15,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from rgbt_seg_ros.core.errors import UserError, unknown_name
+from rgbt_seg_ros.core.errors import UserError
 from rgbt_seg_ros.core.files import atomic_path
 from rgbt_seg_ros.datasets import Frame
 from rgbt_seg_ros.models.card import ModelCard
 from rgbt_seg_ros.sensors.geometry import Letterbox, Size, size_of
 
-from .networks.layers import Standardise
+from .networks.layers import Standardise, check_transformer
 
 STRIDE = 16
 """The pixels of a fitted frame that one patch stands for."""
@@ -35,8 +35,7 @@ class FeatureCache:
     """Keyed by the pixels, so runs share it whatever their datasets are called."""
 
     def __init__(self, backbone: str) -> None:
-        if not timm.is_model(backbone):
-            raise unknown_name("vision transformer", backbone, timm.list_models("vit_*dinov2*"))
+        check_transformer(backbone)
         self.backbone, self._lock = backbone, Lock()
         root = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
         self.folder = Path(root, "rgbt_seg_ros", "features", backbone)

@@ -51,9 +51,13 @@ def create_backbone(name: str, pretrained: bool, **settings: Any) -> Any:
         raise UserError(f"Cannot load '{name}': {error}{advice if pretrained else ''}") from error
 
 
-def transformer_width(name: str) -> int:
+def check_transformer(name: str) -> None:
     if not timm.is_model(name):
         raise unknown_name("vision transformer", name, timm.list_models("vit_*dinov2*"))
+
+
+def transformer_width(name: str) -> int:
+    check_transformer(name)
     with torch.device("meta"):
         return int(timm.create_model(name).num_features)  # type: ignore[arg-type]
 
